@@ -1,0 +1,47 @@
+.DEFAULT_GOAL := help
+.DELETE_ON_ERROR:
+.PHONY: help demo test lint test-pythons test-installs clean
+
+PYTHON3 ?= python3
+VENV ?= .venv
+PYTHON := $(VENV)/bin/python
+ENV := $(VENV)/installed-dev
+PEERS_PYTHON := .venv-peers/bin/python
+PEERS_ENV := .venv-peers/installed
+
+help: ## List the targets
+	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /|/' | awk -F'|' '{printf "  %-14s %s\n", $$1, $$2}'
+
+demo: $(VENV)/installed ## Sweep both methods over real data; print a table and save a figure
+	$(VENV)/bin/jaxssl demo
+
+test: lint ## Lint, check types and layers, and run the tests
+	$(PYTHON) -m pytest -n 2 --dist loadfile $(PYTEST_FLAGS)
+
+lint: $(ENV) ## Only lint, and check types and layers
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+clean: ## Remove the environments and generated results
+	rm -rf .venv .venv-* results
+
+$(PYTHON):
+	$(PYTHON3) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(PYTHON)
+	$(PYTHON) -m pip install --quiet --editable .
+	touch $@
+
+$(ENV): pyproject.toml | $(PYTHON)
+	$(PYTHON) -m pip install --quiet --editable '.[dev]'
+	touch $@ $(VENV)/installed
+
+# metric-learn needs an older scikit-learn than jaxssl does, so the peers live apart.
+$(PEERS_ENV): experiments/peers.txt
+	$(PYTHON3) -m venv .venv-peers
+	$(PEERS_PYTHON) -m pip install --quiet --requirement $<
+	touch $@
+
+include $(wildcard experiments/*.mk)

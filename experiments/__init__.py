@@ -1,0 +1,1 @@
+"""Paper tables, benchmarks and notebooks. These import jaxssl, never the reverse."""

@@ -1,0 +1,1 @@
+"""Learning from a few labeled rows and many unlabeled ones, on JAX."""

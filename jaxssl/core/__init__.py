@@ -1,0 +1,1 @@
+"""Pure JAX building blocks, each usable under jit, vmap and grad."""

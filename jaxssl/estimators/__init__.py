@@ -1,0 +1,1 @@
+"""scikit-learn estimators: validation, label coding and precision around the methods."""

@@ -1,0 +1,1 @@
+"""Methods: recipes over the building blocks, one file each."""

@@ -1,0 +1,1 @@
+"""Methods on hidden features or kernels."""

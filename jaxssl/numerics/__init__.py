@@ -1,0 +1,1 @@
+"""Small numerics: products, distances, row blocks and status codes."""

@@ -1,0 +1,34 @@
+"""Status codes. Compiled code cannot raise, so each result says how it ended."""
+
+import enum
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Int
+
+
+class Status(enum.IntEnum):
+    """How a computation ended. A larger code is a worse end."""
+
+    OK = 0
+    NOT_CONVERGED = 1
+    COLLAPSED = 2
+    ILL_CONDITIONED = 3
+    NO_TRIPLETS = 4
+    NOT_FINITE = 5
+
+
+def flag(failed: Bool[ArrayLike, "..."], status: Status) -> Int[Array, "..."]:
+    """Return `status` where `failed`, else OK. Combine several with `jnp.maximum`."""
+    return jnp.where(failed, jnp.int32(status), jnp.int32(Status.OK))
+
+
+def flag_not_finite(tree: object) -> Int[Array, ""]:
+    """Return NOT_FINITE if any array in `tree` holds NaN or infinity, else OK."""
+    finite = jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)])
+    return flag(~finite.all(), Status.NOT_FINITE)
+
+
+def usable(status: Int[Array, "..."]) -> Bool[Array, "..."]:
+    """Whether a result may be used: one that only ran out of steps may."""
+    return status <= Status.NOT_CONVERGED

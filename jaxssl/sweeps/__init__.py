@@ -1,0 +1,1 @@
+"""Sweeps of an estimator over splits and settings."""
