@@ -1,0 +1,74 @@
+"""The Gaussian (RBF) kernel, and features whose inner products reproduce it."""
+
+from typing import NamedTuple
+
+import chex
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Float, ScalarLike
+
+from jaxssl.numerics.distances import squared_distances
+
+
+class KernelMap(NamedTuple):
+    """Whitened Nyström features: H = K(X, landmarks) · root⁻ᵀ."""
+
+    landmarks: Float[Array, "m d"]
+    width: Float[Array, ""]
+    root: Float[Array, "m m"]
+    """The lower Cholesky factor of the landmarks' kernel matrix."""
+
+
+def rbf_kernel(A: Float[Array, "n d"], B: Float[Array, "m d"], width: ScalarLike) -> Float[Array, "n m"]:
+    """Return exp(−‖a − b‖²/width²) for every pair of rows. Costs O(n·m·d).
+
+    >>> rbf_kernel(jnp.array([[0.0], [2.0]]), jnp.array([[0.0]]), 2.0)[:, 0]
+    Array([1.        , 0.36787945], dtype=float32)
+    """
+    chex.assert_equal_shape_suffix([A, B], 1)
+    center = B.mean(0)
+    return jnp.exp(-squared_distances((A - center) / width, (B - center) / width))
+
+
+def choose_landmarks(X: Float[Array, "n d"], *, n_landmarks: int) -> Float[Array, "m d"]:
+    """Return all rows, or `n_landmarks` of them, evenly spaced in their order along a fixed random direction.
+
+    The sample follows the rows' density, and does not depend on their order, origin or overall scale.
+
+    >>> choose_landmarks(jnp.arange(6.0)[::-1, None], n_landmarks=2).tolist()
+    [[1.0], [4.0]]
+    """
+    n, d = X.shape
+    if n <= n_landmarks:
+        return X
+    direction = np.random.default_rng(0).standard_normal(d).astype(X.dtype)
+    order = jnp.argsort(((X - X.mean(0)) * direction).sum(1))
+    return X[order[(2 * np.arange(n_landmarks) + 1) * n // (2 * n_landmarks)]]
+
+
+def fit_kernel_map(X: Float[Array, "n d"], *, kernel_width: ScalarLike = 1.0, n_landmarks: int) -> KernelMap:
+    """Prepare features H with HHᵀ ≈ K (Williams and Seeger 2001); equal to K if every row is a landmark.
+
+    `kernel_width` is in units of the rows' root mean square distance from their mean, so 1 gives
+    scikit-learn's `gamma="scale"` on centered columns. Costs O(m³ + m²d) for m landmarks.
+
+    >>> X = jnp.array([[0.0], [1.0], [3.0]])
+    >>> kernel = fit_kernel_map(X, n_landmarks=3)
+    >>> H = kernel_features(kernel, X)
+    >>> bool(jnp.allclose(H @ H.T, rbf_kernel(X, X, kernel.width), atol=1e-4))
+    True
+    """
+    chex.assert_rank(X, 2)
+    landmarks = choose_landmarks(X, n_landmarks=n_landmarks)
+    variance = X.var(0).sum()
+    width = kernel_width * jnp.sqrt(jnp.where(variance > 0, variance, 1))
+    m = len(landmarks)
+    # Close or equal landmarks make the matrix singular; this ridge is just above its rounding error.
+    ridge = 10 * m * jnp.finfo(X.dtype).eps * jnp.eye(m, dtype=X.dtype)
+    return KernelMap(landmarks, width, jnp.linalg.cholesky(rbf_kernel(landmarks, landmarks, width) + ridge))
+
+
+def kernel_features(kernel: KernelMap, X: Float[Array, "n d"]) -> Float[Array, "n m"]:
+    """Return the features of any rows. Costs O(n·m² + n·m·d)."""
+    return solve_triangular(kernel.root, rbf_kernel(X, kernel.landmarks, kernel.width).T, lower=True).T
