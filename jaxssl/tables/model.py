@@ -1,0 +1,52 @@
+"""An estimator together with the way that it reads a table."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxssl.tables.cells import fold, listing, notes
+from jaxssl.tables.columns import Column
+from jaxssl.tables.layout import Table
+
+
+class TableModel(NamedTuple):
+    """What `jaxssl label --save` writes."""
+
+    estimator: Any
+    columns: tuple[Column, ...]
+    classes: tuple[Any, ...] | None  # the label of each class number; None for regression
+    widths: tuple[int, ...]  # the widths of a table with no header that keep every column's number
+
+
+def feature_names(table: Table, target: str, ignore: Sequence[str]) -> list[str]:
+    """Every column but the target, the ignored ones and the answers of an earlier run."""
+    skipped = {column for name in (target, *ignore) for column in table.find(name)}
+    names = [name for column, name in enumerate(table.names) if column not in skipped]
+    # Old answers repeat the given labels, which would flatter every estimate of the error.
+    suffixes = [match[1] for name in table.names if (match := re.fullmatch(r"predicted(_\d+|)", fold(name)))]
+    old = {stem + suffix for stem in ("predicted", "confidence") for suffix in suffixes}
+    if left_out := [name for name in names if fold(name) in old]:
+        notes.info(f"Left out {listing(left_out)}: earlier predictions.")
+    return [name for name in names if fold(name) not in old]
+
+
+def answer_columns(
+    table: Table, rows: np.ndarray, predicted: Sequence[Any], confidence: np.ndarray | None
+) -> dict[str, list[Any]]:
+    """The columns to add, filled in on `rows` (a mask), under names that the table does not use."""
+    answers = {"predicted": predicted}
+    if confidence is not None:
+        answers["confidence"] = np.round(confidence, 4).tolist()
+    taken = {fold(name) for name in table.names}
+    suffixes = ["", *(f"_{number}" for number in range(2, len(taken) + 2))]
+    suffix = next(each for each in suffixes if taken.isdisjoint(stem + each for stem in answers))
+    if not rows.all():
+        notes.info(f"No prediction for rows with no values: {listing(table.row_numbers[~rows].tolist())}.")
+
+    def spread(values: Sequence[Any]) -> list[Any]:
+        remaining = iter(values)
+        return [next(remaining) if kept else "" for kept in rows]
+
+    return {stem + suffix: spread(values) for stem, values in answers.items()}

@@ -1,0 +1,59 @@
+"""A column of numbers: its decimal mark, its unit and its values."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from jaxssl.tables.layout import Table
+from jaxssl.tables.numbers import is_missing, parse
+
+
+def decimal_mark(table: Table, names: Iterable[str]) -> str:
+    """The mark that most numbers in these columns need. Refuses a table that reads well both ways."""
+    votes: Counter[str] = Counter()
+    doubtful = None
+    # Semicolons come from places that write 1.234 for a thousand and more; elsewhere a point is a point.
+    marks = ",." if table.separator == ";" else ","
+    texts = {name: [cell if isinstance(cell, str) else "" for cell in table.column(name)] for name in names}
+    if not any(mark in "".join(column) for column in texts.values() for mark in marks):
+        return "."
+    for name, column in texts.items():
+        for row, text in enumerate(column):
+            point, comma = parse(text, "."), parse(text, ",")
+            if point and comma:
+                if not doubtful and point != comma and any(mark in text for mark in marks):
+                    doubtful = name, row
+            elif (point or comma) and not is_missing(text):
+                votes["." if point else ","] += 1
+        if votes.total() > 100:
+            break
+    if votes:
+        return votes.most_common(1)[0][0]
+    if doubtful and table.separator != ",":
+        raise table.fault(
+            *doubtful, "could have a decimal or a thousands mark. Add --decimal . or --decimal ,"
+        )
+    return "."
+
+
+def read_numbers(table: Table, name: str, decimal: str, unit: str | None = None) -> tuple[np.ndarray, str]:
+    """The column's values, NaN where missing, and the unit that they all share."""
+    cells = table.column(name)
+    parsed = {row: parse(cell, decimal) for row, cell in enumerate(cells) if not is_missing(cell)}
+    if unit is None:
+        units = Counter(number.unit for number in parsed.values() if number)
+        unit = units.most_common(1)[0][0] if units else ""
+    values = np.full(len(cells), np.nan)
+    for row, number in parsed.items():
+        if number is None and parse(cells[row], "," if decimal == "." else "."):
+            raise table.fault(name, row, f"does not use the decimal mark {decimal!r} of the other numbers.")
+        if number is None or not abs(number.value) < np.inf:
+            raise table.fault(
+                name, row, "is not a finite number. Correct or empty the cell, or delete the row."
+            )
+        if number.unit != unit and number != (0, ""):
+            expected = f"in {unit!r}" if unit else "a plain number"
+            raise table.fault(name, row, f"is not {expected}, as this column's values are.")
+        values[row] = number.value
+    return values, unit
