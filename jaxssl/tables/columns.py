@@ -14,7 +14,7 @@ from jaxssl.tables.quantities import read_numbers
 
 _MAX_CATEGORIES = 100
 _FEW_VALUES = 12
-_SAMPLE_CELLS = 2000
+_SAMPLED_VALUES = 500
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|zip)$|^(index|unnamed: 0|__index_level_\d+__)$)|[a-z](Id|ID)$")
 
 _DATE = re.compile(
@@ -111,14 +111,14 @@ def _categories(cells: np.ndarray) -> list[str]:
 
 def _holds_numbers(name: str, cells: np.ndarray) -> bool:
     """Whether the column is meant as numbers, even if some cells then prove not to be."""
-    present = [cell for cell in cells if not is_missing(cell)]
-    counts = Counter(as_text(cell).strip() for cell in present[:: len(present) // _SAMPLE_CELLS + 1])
+    counts = Counter(as_text(cell).strip() for cell in cells if not is_missing(cell))
     if not counts or (_ID_NAME.search(name) and all(re.fullmatch(r"\w+(\.0)?", text) for text in counts)):
         return False
     if all(map(str.isdecimal, counts)) and any(text.startswith("0") and len(text) > 1 for text in counts):
         return False  # codes such as 00017
-    numeric = sum(count for text, count in counts.items() if looks_numeric(text))
-    return numeric >= counts.total() / 2 and not _are_levels(counts)
+    sample = list(counts.items())[:: len(counts) // _SAMPLED_VALUES + 1]
+    numeric = sum(count if looks_numeric(text) else -count for text, count in sample) >= 0
+    return numeric and not _are_levels(counts)
 
 
 def _are_levels(counts: Counter[str]) -> bool:

@@ -1,5 +1,6 @@
 """A column of numbers: its decimal mark, its unit and its values."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterable
 
@@ -40,6 +41,12 @@ def decimal_mark(table: Table, names: Iterable[str]) -> str:
 def read_numbers(table: Table, name: str, decimal: str, unit: str | None = None) -> tuple[np.ndarray, str]:
     """The column's values, NaN where missing, and the unit that they all share."""
     cells = table.column(name)
+    if decimal == "." and not unit:
+        # Most columns are plain, and NumPy reads those much faster.
+        with contextlib.suppress(ValueError, TypeError):
+            plain = np.where(cells == "", np.nan, cells).astype(float)
+            if not np.isinf(plain).any() and "_" not in "".join(map(str, cells)):
+                return plain, ""
     parsed = {row: parse(cell, decimal) for row, cell in enumerate(cells) if not is_missing(cell)}
     if unit is None:
         units = Counter(number.unit for number in parsed.values() if number)
