@@ -8,7 +8,9 @@ import numpy as np
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, ScalarLike
 
+from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.distances import squared_distances
+from jaxssl.numerics.rows import Rows, radius, row_keys, take
 
 
 class KernelMap(NamedTuple):
@@ -31,23 +33,21 @@ def rbf_kernel(A: Float[Array, "n d"], B: Float[Array, "m d"], width: ScalarLike
     return jnp.exp(-squared_distances((A - center) / width, (B - center) / width))
 
 
-def choose_landmarks(X: Float[Array, "n d"], *, n_landmarks: int) -> Float[Array, "m d"]:
-    """Return all rows, or `n_landmarks` of them, evenly spaced in their order along a fixed random direction.
+def choose_landmarks(X: Rows, *, n_landmarks: int) -> Float[Array, "m d"]:
+    """Return all rows, or a sample of `n_landmarks` that does not depend on their order, origin or scale.
 
-    The sample follows the rows' density, and does not depend on their order, origin or overall scale.
-
-    >>> choose_landmarks(jnp.arange(6.0)[::-1, None], n_landmarks=2).tolist()
-    [[1.0], [4.0]]
+    >>> X = jnp.arange(6.0)[:, None] ** 2
+    >>> bool((choose_landmarks(X, n_landmarks=2) == choose_landmarks(X[::-1], n_landmarks=2)).all())
+    True
     """
-    n, d = X.shape
+    n = len(X)
     if n <= n_landmarks:
-        return X
-    direction = np.random.default_rng(0).standard_normal(d).astype(X.dtype)
-    order = jnp.argsort(((X - X.mean(0)) * direction).sum(1))
-    return X[order[(2 * np.arange(n_landmarks) + 1) * n // (2 * n_landmarks)]]
+        return take(X, jnp.arange(n))
+    # Equal rows have equal keys, so even spacing wastes fewer landmarks on them than a prefix would.
+    return take(X, jnp.argsort(row_keys(X))[np.arange(n_landmarks) * n // n_landmarks])
 
 
-def fit_kernel_map(X: Float[Array, "n d"], *, kernel_width: ScalarLike = 1.0, n_landmarks: int) -> KernelMap:
+def fit_kernel_map(X: Rows, kernel_width: ScalarLike = 1.0, *, n_landmarks: int) -> KernelMap:
     """Prepare features H with HHᵀ ≈ K (Williams and Seeger 2001); equal to K if every row is a landmark.
 
     `kernel_width` is in units of the rows' root mean square distance from their mean, so 1 gives
@@ -59,16 +59,19 @@ def fit_kernel_map(X: Float[Array, "n d"], *, kernel_width: ScalarLike = 1.0, n_
     >>> bool(jnp.allclose(H @ H.T, rbf_kernel(X, X, kernel.width), atol=1e-4))
     True
     """
-    chex.assert_rank(X, 2)
     landmarks = choose_landmarks(X, n_landmarks=n_landmarks)
-    variance = X.var(0).sum()
-    width = kernel_width * jnp.sqrt(jnp.where(variance > 0, variance, 1))
+    width = kernel_width * radius(X)
     m = len(landmarks)
     # Close or equal landmarks make the matrix singular; this ridge is just above its rounding error.
     ridge = 10 * m * jnp.finfo(X.dtype).eps * jnp.eye(m, dtype=X.dtype)
     return KernelMap(landmarks, width, jnp.linalg.cholesky(rbf_kernel(landmarks, landmarks, width) + ridge))
 
 
-def kernel_features(kernel: KernelMap, X: Float[Array, "n d"]) -> Float[Array, "n m"]:
+def kernel_features(kernel: KernelMap, X: Rows) -> Float[Array, "n m"]:
     """Return the features of any rows. Costs O(n·m² + n·m·d)."""
-    return solve_triangular(kernel.root, rbf_kernel(X, kernel.landmarks, kernel.width).T, lower=True).T
+
+    def features(rows: Array) -> Array:
+        values = rbf_kernel(take(X, rows), kernel.landmarks, kernel.width)
+        return solve_triangular(kernel.root, values.T, lower=True).T
+
+    return map_blocks(features, len(X), block_size(max(kernel.landmarks.shape)))
