@@ -3,7 +3,10 @@
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
+
+_TILE = 400
 
 
 def matmul(a: Array, b: Array) -> Array:
@@ -13,6 +16,32 @@ def matmul(a: Array, b: Array) -> Array:
 
 def symmetrize(A: Float[Array, "d d"]) -> Float[Array, "d d"]:
     return (A + A.T) / 2
+
+
+def upper_product(A: Float[Array, "n h"], B: Float[Array, "n h"]) -> Float[Array, "h h"]:
+    """Return AᵀB, known to be symmetric, with only its upper triangle sure to be filled.
+
+    XLA has no symmetric product, so this skips the tiles below the diagonal. Finish with `mirror_upper`.
+    """
+    h = A.shape[1]
+    tiles = round(h / _TILE)
+    # XLA multiplies twice as fast when the summed axis is the last, but would fold these transposes back.
+    left, right = jax.lax.optimization_barrier((A.T, B.T))
+    if tiles < 2:
+        return matmul(left, right.T)
+    width = -(-h // tiles)
+
+    def fill(product: Array, corner: Array) -> tuple[Array, None]:
+        a = jax.lax.dynamic_slice_in_dim(left, corner[0], width)
+        b = jax.lax.dynamic_slice_in_dim(right, corner[1], width)
+        return jax.lax.dynamic_update_slice(product, matmul(a, b.T), tuple(corner)), None
+
+    corners = width * np.transpose(np.triu_indices(tiles))
+    return jax.lax.scan(fill, jnp.zeros((h, h), jnp.result_type(A, B)), corners)[0]
+
+
+def mirror_upper(A: Float[Array, "d d"]) -> Float[Array, "d d"]:
+    return jnp.triu(A) + jnp.triu(A, 1).T
 
 
 def project_psd(A: Float[Array, "d d"]) -> Float[Array, "d d"]:

@@ -16,6 +16,8 @@ class Status(enum.IntEnum):
     ILL_CONDITIONED = 3
     NO_TRIPLETS = 4
     NOT_FINITE = 5
+    REFUSED = 6
+    """The estimator raised an error, or the labels hold only one class."""
 
 
 def flag(failed: Bool[ArrayLike, "..."], status: Status) -> Int[Array, "..."]:
