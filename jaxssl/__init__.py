@@ -1,1 +1,53 @@
-"""Learning from a few labeled rows and many unlabeled ones, on JAX."""
+"""Learning from a few labeled rows and many unlabeled ones, on JAX.
+
+Names are imported on first use, so the pure functions cost little more than JAX itself.
+"""
+
+import importlib
+from typing import Any
+
+_SUBPACKAGES = ("datasets", "plots")
+_EXPORTS = {
+    "numerics.linalg": "project_psd",
+    "numerics.sparse": "SparseMatrix",
+    "numerics.status": "Status",
+    "core.features": "HiddenLayer LazyFeatures hidden_features random_layer",
+    "core.graph": "Laplacian apply_laplacian edge_graph graph_laplacian neighbor_graph",
+    "core.kernels": "KernelMap fit_kernel_map kernel_features rbf_kernel",
+    "core.labels": "Labels class_labels real_labels",
+    "core.neighbors": "Neighbors nearest_neighbors",
+    "core.path": "RidgePath Spectrum factorize leave_one_out path_solution ridge_path",
+    "core.ridge": "Solution solve_elm solve_sselm",
+    "core.scaling": "Scaler fit_scaler scale",
+    "core.stages": "Method",
+    "methods.elm.lapsvm": "solve_lapsvm",
+    "methods.elm.tsvm": "solve_tsvm",
+    "methods.elm.uselm": "solve_uselm",
+    "estimators.elm": "ELMClassifier ELMRegressor SSELMClassifier SSELMRegressor",
+    "estimators.kernel": "LapRLS LapSVM TSVM",
+    "estimators.uselm": "USELM",
+    "estimators.kinds": "Classifier Embedder Regressor",
+    "estimators.problem": "UnreachedRowsWarning",
+    "sweeps.mapping": "grid_map",
+    "sweeps.selection": "best_settings select_best",
+    "sweeps.splits": "LabeledKFold Splits few_label_splits",
+    "sweeps.sweep": "sweep",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+
+__all__ = [*_SUBPACKAGES, *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return importlib.import_module(f"jaxssl.{name}")
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("jaxssl")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jaxssl' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"jaxssl.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,71 @@
+"""The kinds of setting. An estimator's annotations are all that it takes to have its settings checked."""
+
+import functools
+import math
+import numbers
+import types
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+
+class Rule(NamedTuple):
+    """What a number must be. Converting it to `kind` lets 1 and 1.0 share compiled code."""
+
+    kind: type
+    holds: Callable[[Any], bool]
+    wording: str
+
+
+Positive = Annotated[float, Rule(float, lambda x: 0 < x < math.inf, "a finite number above 0")]
+NonNegative = Annotated[float, Rule(float, lambda x: 0 <= x < math.inf, "a finite number, 0 or more")]
+Fraction = Annotated[float, Rule(float, lambda x: 0 <= x <= 1, "a number from 0 to 1")]
+Count = Annotated[int, Rule(int, lambda x: x >= 1 and x % 1 == 0, "a whole number, 1 or more")]
+Seed = Annotated[
+    int | None,
+    Rule(int, lambda x: 0 <= x < 2**32 and x % 1 == 0, "None or a whole number from 0 to 2**32 - 1"),
+]
+NeighborSearch = Literal["auto", "exact", "approximate"]
+
+
+def checked_settings(estimator: Any) -> dict[str, Any]:
+    return {
+        name: checked(type(estimator), name, value)
+        for name, value in estimator.get_params(deep=False).items()
+    }
+
+
+def checked(owner: type, name: str, value: Any) -> Any:
+    """Return the value of the setting `name` as stages take it, or raise a ValueError that names it."""
+    kind = _annotations(owner).get(name)
+    if kind == Seed and (value is None or isinstance(value, np.random.RandomState)):
+        return int(check_random_state(value).randint(2**31))
+    if typing.get_origin(kind) in (typing.Union, types.UnionType):
+        if value is None and types.NoneType in typing.get_args(kind):
+            return None
+        kind = typing.get_args(kind)[0]
+    if kind is bool:
+        kind = Literal[True, False]
+
+    if typing.get_origin(kind) is Literal:
+        choices = typing.get_args(kind)
+        if np.isscalar(value) and value in choices:
+            return choices[choices.index(value)]
+        wording = "one of " + ", ".join(map(repr, choices))
+    elif typing.get_origin(kind) is Annotated:
+        rule = typing.get_args(kind)[1]
+        number = value.item() if getattr(value, "shape", None) == () else value
+        if isinstance(number, numbers.Real) and rule.holds(number):
+            return rule.kind(number)
+        wording = rule.wording
+    else:
+        return value
+    raise ValueError(f"The setting {name} of {owner.__name__} must be {wording}; got {value!r}.")
+
+
+@functools.cache
+def _annotations(owner: type) -> dict[str, Any]:
+    return typing.get_type_hints(owner, include_extras=True)

@@ -1,0 +1,67 @@
+"""Choosing settings from a sweep without looking at the rows that score them."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+_HONEST = ("validation_error", "loo_error", "loo_residual")
+_REPEATS = ("split", "random_state")
+
+
+def select_best(result: xr.Dataset, by: str | None = None, *, keep: Collection[str] = _REPEATS) -> xr.Dataset:
+    """Return, for each split and seed, the cell with the lowest validation or leave-one-out error.
+
+    `by` is "validation_error", "loo_error" or "loo_residual"; by default, the first of them that the result
+    holds. The later ones break ties. The dimensions in `keep` are not chosen among, and the chosen settings
+    become coordinates. Each split chooses alone, because one split's labeled rows are scored in another.
+    A failed cell is chosen only if all failed, and then its errors are NaN.
+
+    >>> errors = {"loo_error": (("split", "C"), [[0.2, 0.1]]), "ok": (("split", "C"), [[True, True]])}
+    >>> select_best(xr.Dataset(errors, {"C": [1.0, 10.0]}))["C"].values
+    array([10.])
+    """
+    ok = result["ok"]
+    kept, chosen = [name for name in ok.dims if name in keep], [name for name in ok.dims if name not in keep]
+    names = _criteria(result, by)
+    if not chosen:
+        return result
+    flat = (*(ok.sizes[name] for name in kept), -1)
+    # Rounding must not decide between errors that are equal. NaN sorts last.
+    keys = [
+        result[name].where(ok).transpose(*kept, *chosen).values.astype(np.float32).reshape(flat)
+        for name in names
+    ]
+    best = np.unravel_index(np.lexsort(keys[::-1])[..., 0], [ok.sizes[name] for name in chosen])
+    return result.isel(
+        {name: xr.DataArray(index, dims=kept) for name, index in zip(chosen, best, strict=True)}
+    )
+
+
+def best_settings(result: xr.Dataset, by: str | None = None) -> dict[str, Any]:
+    """Return the settings with the lowest validation or leave-one-out error, averaged over splits and seeds.
+
+    They suit `estimator.set_params(**settings)`. To report an error, use `select_best` instead.
+    """
+    repeats = [name for name in _REPEATS if name in result.dims]
+    mean = result[_criteria(result, by)].mean(repeats).assign(ok=result["ok"].all(repeats))
+    best = select_best(mean, by)
+    if not best["ok"]:
+        raise ValueError("Every setting failed on some split or seed; the result's `status` says why.")
+    return {str(name): best[name].item() for name in mean["ok"].dims}
+
+
+def _criteria(result: xr.Dataset, by: str | None) -> list[str]:
+    if by not in (None, *_HONEST):
+        raise ValueError(
+            f"Settings may be chosen by {', '.join(_HONEST)}, never by the scored rows; got {by!r}."
+        )
+    if not result["ok"].any():
+        raise ValueError("Every cell failed; the result's `status` says why.")
+    present = [name for name in _HONEST if name in result and result[name].notnull().any()]
+    if not present or by not in (None, *present):
+        raise ValueError(
+            f"The result has no {by or 'validation or leave-one-out error'}. Give the splits validation rows."
+        )
+    return present[present.index(by) if by else 0 :]

@@ -1,0 +1,105 @@
+"""An estimator's errors over splits and a grid of settings."""
+
+import json
+import os
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+
+from jaxssl.core.stages import Method
+from jaxssl.numerics.status import Status, usable
+from jaxssl.sweeps.axes import CHUNK_BUDGET, coordinate
+from jaxssl.sweeps.cells import Cells
+from jaxssl.sweeps.job import Job, checked_job
+from jaxssl.sweeps.looped import sweep_loop
+from jaxssl.sweeps.splits import Splits
+from jaxssl.sweeps.staged import sweep_stages
+
+_VERSIONS = {name: version(name) for name in ("jaxssl", "jax", "jaxlib", "optax", "numpy", "scikit-learn")}
+
+
+def sweep(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    splits: Splits,
+    grid: Mapping[str, Any] | None = None,
+    *,
+    graph: Any = None,
+    memory_budget: int = CHUNK_BUDGET,
+    checkpoint: str | os.PathLike | None = None,
+    progress: bool = True,
+    use_unlabeled: bool | None = None,
+) -> xr.Dataset:
+    """Fit `estimator` on each split with each combination of `grid`, and return the errors.
+
+    Every cell equals the single fit on that split's rows, but each stage of the work runs once for each
+    distinct value that it depends on. Any other scikit-learn estimator is swept by a plain loop.
+
+    Args:
+        y: The true labels. A fit sees only those of its split's labeled rows.
+        grid: Lists of values, by the name of their setting.
+        graph: An n×n affinity matrix to use in place of the neighbor graph.
+        memory_budget: The working memory, in bytes, of a chunk of vmapped cells.
+        checkpoint: A file in which finished cells are kept. The same call goes on from there.
+        progress: Whether work that lasts over two seconds shows a bar.
+        use_unlabeled: Whether an estimator from elsewhere gets the unlabeled rows, marked -1 or NaN. By
+            default it does if a small trial fit shows that it understands the mark.
+
+    Returns:
+        A Dataset over `split` and the grid's keys. `unlabeled_error`, `validation_error` and `test_error` are
+        fractions, or the RMSE for regression; a metric is scored by 1-NN from the labeled rows. Least-squares
+        methods add the leave-one-out `loo_error`, and the RMSE of those outputs, `loo_residual`. `ok` is
+        False where a cell failed, and `status` says why. The errors of such a cell are NaN.
+
+    >>> import jaxssl
+    >>> X, y = jaxssl.datasets.load("iris")
+    >>> splits = jaxssl.few_label_splits(y, per_class=3, n_splits=4)
+    >>> result = sweep(jaxssl.ELMClassifier(n_hidden=50), X, y, splits, {"C": [0.1, 10]})
+    >>> dict(result["unlabeled_error"].sizes)
+    {'split': 4, 'C': 2}
+    """
+    job = checked_job(estimator, X, y, splits, grid or {}, graph)
+    identity = job, use_unlabeled, _VERSIONS["jaxssl"], _VERSIONS["jax"]
+    with (
+        Cells(job.shape, progress=progress, checkpoint=checkpoint, identity=identity) as cells,
+        jax.enable_x64(),
+    ):
+        if isinstance(getattr(job.estimator, "method", None), Method):
+            sweep_stages(job, cells, memory_budget)
+        else:
+            sweep_loop(job, cells, use_unlabeled)
+    return _dataset(job, cells.arrays)
+
+
+def _dataset(job: Job, arrays: dict[str, np.ndarray]) -> xr.Dataset:
+    dimensions = ("split", *job.axes)
+    ok = usable(arrays["status"])
+    errors = {
+        name: (dimensions, np.where(ok, array, np.nan)) for name, array in arrays.items() if name != "status"
+    }
+    codes = {
+        "flag_values": [int(status) for status in Status],
+        "flag_meanings": " ".join(Status.__members__).lower(),
+    }
+    settings = {
+        name: value for name, value in job.estimator.get_params(deep=False).items() if name not in job.axes
+    }
+    return xr.Dataset(
+        errors | {"ok": (dimensions, ok), "status": (dimensions, arrays["status"], codes)},
+        {"split": np.arange(len(job.splits))}
+        | {name: coordinate(values) for name, values in job.axes.items()},
+        {
+            "estimator": type(job.estimator).__name__,
+            "settings": json.dumps(
+                settings, default=lambda value: value.item() if isinstance(value, np.generic) else repr(value)
+            ),
+            "versions": json.dumps(_VERSIONS),
+            "dtype": "float64",
+            "device": f"{jax.device_count()} x {jax.devices()[0].device_kind}",
+        },
+    )
