@@ -14,7 +14,8 @@ from jaxssl.tables.cells import Sheet, TableError, as_text, fold, notes
 # On a tie the earlier wins: commas also occur inside numbers and text.
 _SEPARATORS = "\t;|,"
 _SAMPLE_ROWS = 200
-_FORMULA = re.compile(r"\s*(=|[-+@](?![\d.,]*([eE][-+]?\d+)?%?\s*$))")
+# What a spreadsheet would run: text that starts with = + - or @, unless it is a number.
+FORMULA = re.compile(r"\s*(=|[-+@](?![\d.,]*([eE][-+]?\d+)?%?\s*$))")
 
 
 class Dialect(NamedTuple):
@@ -58,7 +59,7 @@ def write(path: Path, rows: list[list[Any]], source: Sheet, *, separator: str, d
     """Write `rows`, with no formula that the source did not hold as one already."""
     is_text = isinstance(source.origin, Dialect)
     dialect = source.origin if is_text else Dialect()
-    formulas = {cell for row in rows for cell in row if isinstance(cell, str) and _FORMULA.match(cell)}
+    formulas = {cell for row in rows for cell in row if isinstance(cell, str) and FORMULA.match(cell)}
     if formulas and is_text:
         formulas -= {cell for row in source.rows for cell in row}
     if formulas:

@@ -1,0 +1,100 @@
+"""A model as a tree of JSON values and a list of arrays, and back."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+from sklearn.base import BaseEstimator
+
+from jaxssl.files.registry import known_classes, signature
+
+
+class NotSaved:
+    """Stands for a setting that was code, so that fitting again fails rather than silently differs."""
+
+    def __repr__(self) -> str:
+        return "<not kept by jaxssl.save: set it again with set_params before fitting>"
+
+
+def encode(value: Any, arrays: dict[str, np.ndarray], where: str) -> Any:
+    """`value` as JSON, with its arrays moved into `arrays`. `where` names it in errors."""
+
+    def each(items: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: encode(item, arrays, f"{where}.{name}") for name, item in items.items()}
+
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if type(value) is list:
+        return [encode(item, arrays, where) for item in value]
+    if type(value) is tuple:
+        return {"tuple": encode(list(value), arrays, where)}
+    if type(value) is dict:
+        return {"dict": encode(list(value.items()), arrays, where)}
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return {"objects": encode(value.ravel().tolist(), arrays, where), "shape": value.shape}
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
+        name = f"array_{len(arrays)}"
+        arrays[name] = np.asarray(value)
+        return {"scalar" if isinstance(value, np.generic) else "array": name}
+    if isinstance(value, np.random.RandomState):
+        return {"random_state": encode(value.get_state(), arrays, where)}
+    if isinstance(value, optax.GradientTransformation | NotSaved):
+        warnings.warn(f"{where} is code and is not saved. It is needed only to fit again.", stacklevel=2)
+        return {"not_saved": None}
+    if known_classes().get(signature(type(value))) is not type(value):
+        raise TypeError(
+            f"Can't save {where}, a {type(value).__name__}: a model file holds only arrays, plain values "
+            "and jaxssl's own classes."
+        )
+    if isinstance(value, BaseEstimator):
+        settings = value.get_params(deep=False)
+        state = {name: item for name, item in vars(value).items() if name not in settings}
+        return {"estimator": type(value).__name__, "settings": each(settings), "state": each(state)}
+    return {"record": type(value).__name__, "fields": each(value._asdict())}
+
+
+def decode(node: Any, arrays: Mapping[str, np.ndarray]) -> Any:
+    """The inverse of `encode`."""
+
+    def each(items: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: decode(item, arrays) for name, item in items.items()}
+
+    match node:
+        case None | bool() | int() | float() | str():
+            return node
+        case list():
+            return [decode(item, arrays) for item in node]
+        case {"tuple": items}:
+            return tuple(decode(items, arrays))
+        case {"dict": items}:
+            return dict(decode(items, arrays))
+        case {"objects": items, "shape": shape}:
+            return np.fromiter(decode(items, arrays), object).reshape(shape)
+        case {"array": name}:
+            return arrays[name]
+        case {"scalar": name}:
+            return arrays[name][()]
+        case {"random_state": state}:
+            generator = np.random.RandomState()
+            generator.set_state(decode(state, arrays))
+            return generator
+        case {"not_saved": _}:
+            return NotSaved()
+        case {"record": name, "fields": fields}:
+            return _known(name, fields)(**each(fields))
+        case {"estimator": name, "settings": settings, "state": state}:
+            estimator = _known(name, {})(**each(settings))
+            if hidden := [attribute for attribute in state if hasattr(type(estimator), attribute)]:
+                raise ValueError(f"{name} has no fitted attribute {hidden[0]!r}")
+            vars(estimator).update(each(state))
+            return estimator
+    raise ValueError(f"unknown entry {str(node)[:40]}")
+
+
+def _known(name: str, fields: Mapping[str, Any]) -> type:
+    if (name, frozenset(fields)) not in known_classes():
+        raise ValueError(f"this version has no class {name!r} of that form")
+    return known_classes()[name, frozenset(fields)]
