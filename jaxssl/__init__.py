@@ -23,6 +23,7 @@ _EXPORTS = {
     "methods.elm.lapsvm": "solve_lapsvm",
     "methods.elm.tsvm": "solve_tsvm",
     "methods.elm.uselm": "solve_uselm",
+    "estimators.auto": "AutoClassifier",
     "estimators.elm": "ELMClassifier ELMRegressor SSELMClassifier SSELMRegressor",
     "estimators.kernel": "LapRLS LapSVM TSVM",
     "estimators.uselm": "USELM",

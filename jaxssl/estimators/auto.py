@@ -1,0 +1,44 @@
+"""The classifier with no settings."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+
+from jaxssl.estimators.auto_report import make_report
+from jaxssl.estimators.kinds import Classifier
+from jaxssl.estimators.problem import UnreachedRowsWarning
+from jaxssl.methods.auto.recipe import AUTO
+
+
+class AutoClassifier(Classifier):
+    """Label a table from a few labeled rows, with nothing to choose."""
+
+    method = AUTO
+    least_label_capacity = 32
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit on all rows of X. In y, -1, None, NaN and "" mark unlabeled rows."""
+        with self._fitting():
+            X, targets = self._read(X, y)
+            assert targets is not None
+            results = self._fit(X, targets, also=["checks", "predictions", "advice"])
+            chances, reached = results["predictions"]
+            self._transduce(chances, targets)
+            given = targets.values[:, None] == np.arange(len(self.classes_))
+            self.label_distributions_ = np.where(targets.labeled[:, None], given, chances)
+            self.report_ = make_report(
+                results["checks"], reached, results["advice"], int((~targets.labeled).sum())
+            )
+        if count := len(self.report_.unreached):
+            warnings.warn(
+                f"{count} rows lie in parts of the graph that no label can reach, so their labels rest on the "
+                "features alone. They are listed in report_.unreached: label one row in each such part.",
+                UnreachedRowsWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return each row's calibrated probability of each of `classes_`."""
+        return self._outputs(X)

@@ -1,0 +1,113 @@
+"""What `AutoClassifier` can say of its own result."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+import scipy.special
+
+from jaxssl.methods.auto.ensemble import Checks
+
+Verdict = Literal["yes", "no", "can't tell"]
+
+_SHOWN = 10
+_CONFIDENCE_WORTH = 20  # held-out labels
+_SUSPECT_ODDS = 10
+
+
+class Report(NamedTuple):
+    """Errors are fractions of the unlabeled rows, and rows are positions in X."""
+
+    error: float
+    interval: tuple[float, float]
+    """A 90% interval for the error."""
+    supervised_error: float
+    """The same estimate for the members that learn from labeled rows alone."""
+    unlabeled_helped: Verdict
+    unreached: np.ndarray
+    """Rows that no path of neighbors joins to a label."""
+    suspect: np.ndarray
+    """Labeled rows that a fit without their label firmly puts in another class, the firmest first."""
+    label_next: np.ndarray
+    """Unlabeled rows whose labels should help most, the best first."""
+
+    def describe(self, row_names: Sequence | None = None) -> str:
+        """Return the report as text, calling the row at position i `row_names[i]`."""
+
+        def listed(rows: np.ndarray) -> str:
+            names = [str(row if row_names is None else row_names[row]) for row in rows[:_SHOWN]]
+            more = f" and {len(rows) - _SHOWN:,} more" if len(rows) > _SHOWN else ""
+            return ", ".join(names) + more if names else "none"
+
+        low, high = self.interval
+        return (
+            f"Estimated error: {self.error:.1%} (90% interval {low:.1%} to {high:.1%})\n"
+            f"Did the unlabeled rows help: {self.unlabeled_helped} "
+            f"(without them, about {self.supervised_error:.1%})\n"
+            f"Rows that no label reaches: {listed(self.unreached)}\n"
+            f"Rows whose label looks wrong: {listed(self.suspect)}\n"
+            f"Rows to label next: {listed(self.label_next[:_SHOWN])}"
+        )
+
+    def __str__(self) -> str:
+        return self.describe()
+
+
+def make_report(checks: Checks, reached: np.ndarray, advice: np.ndarray, n_unlabeled: int) -> Report:
+    tested = checks.folds.tested
+    rows, targets, held_out = (
+        checks.folds.rows[tested],
+        checks.folds.targets[tested],
+        checks.held_out[:, tested],
+    )
+    (error, worth), (supervised_error, _) = (
+        _estimate_error(*pair, targets) for pair in zip(held_out, checks.landmark_probabilities, strict=True)
+    )
+    return Report(
+        error,
+        _interval(error, worth, n_unlabeled),
+        supervised_error,
+        _compare(held_out, targets) if n_unlabeled else "can't tell",
+        np.flatnonzero(~reached),
+        _suspects(rows, held_out[0], targets),
+        advice[advice >= 0],
+    )
+
+
+def _estimate_error(held_out: np.ndarray, chances: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
+    """Return the error, and how many independent trials it is worth.
+
+    Few labels give a noisy count of mistakes, so it is blended with one less the mean confidence. Each
+    class's mistakes count by its share of all rows, which may be far from its share of the labels.
+    """
+    doubt = 1 - chances.max(1).mean()
+    if not len(targets):
+        return float(doubt), 0.0
+    weights = targets @ (chances.mean(0) / np.maximum(targets.sum(0), 1))
+    worth = weights.sum() ** 2 / (weights**2).sum()
+    mistaken = np.average(held_out.argmax(1) != targets.argmax(1), weights=weights)
+    return float(np.average([doubt, mistaken], weights=[_CONFIDENCE_WORTH, worth])), float(worth)
+
+
+def _interval(error: float, worth: float, n_unlabeled: int) -> tuple[float, float]:
+    """Jeffreys's interval, widened because the unlabeled rows are themselves a finite sample."""
+    trials = 1 / (1 / (worth + 4) + (1 / n_unlabeled if n_unlabeled else 0))
+    low, high = scipy.special.betaincinv(trials * error + 0.5, trials * (1 - error) + 0.5, [0.05, 0.95])
+    return (0.0 if low * n_unlabeled < 1 and n_unlabeled else min(float(low), error)), max(float(high), error)
+
+
+def _compare(held_out: np.ndarray, targets: np.ndarray) -> Verdict:
+    """A paired t-test, at 5% on each side, of the two models' Brier scores on held-out labels."""
+    ours, supervised = ((held_out - targets) ** 2).sum(2)
+    gains = supervised - ours
+    if len(gains) < 2:
+        return "can't tell"
+    # Gains too small to change any label are no evidence, however steady.
+    margin = 0.01 + scipy.special.stdtrit(len(gains) - 1, 0.95) * gains.std(ddof=1) / len(gains) ** 0.5
+    return "yes" if gains.mean() > margin else "no" if gains.mean() < -margin else "can't tell"
+
+
+def _suspects(rows: np.ndarray, held_out: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    given, best = (held_out * targets).sum(1), held_out.max(1)
+    order = np.argsort(given / best)
+    return rows[order][((best > _SUSPECT_ODDS * given) & (best > 0.5))[order]]

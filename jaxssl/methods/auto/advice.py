@@ -1,0 +1,37 @@
+"""Which rows to label next."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxssl.core.labels import Labels
+from jaxssl.methods.auto.views import STANDARDIZED, View, distances, project
+from jaxssl.numerics.linalg import matmul
+from jaxssl.numerics.rows import row_keys
+
+N_ADVISED = 20
+_MAX_CANDIDATES = 2000
+
+
+def rows_to_label(
+    views: View, X: Float[Array, "n d"], labels: Labels, chances: Float[Array, "n c"]
+) -> Int[Array, "k"]:
+    """Pick, greedily, the rows that bring the doubtful rows nearest to a label; -1 once none would.
+
+    Doubt alone would pick outliers, and many rows from one spot. Costs O(k·m² + m·l) for m candidates.
+    """
+    n, m = len(X), min(len(X), _MAX_CANDIDATES)
+    candidates = jnp.argsort(row_keys(X))[np.arange(m) * n // m]
+    view = jax.tree.map(lambda a: a[STANDARDIZED], views)
+    Z = project(view, X[jnp.concatenate([candidates, labels.rows])])
+    D = distances(Z[:m], Z, False)
+    top = jax.lax.top_k(chances[candidates], 2)[0]
+    doubt = 1 - (top[:, 0] - top[:, 1]) + 1e-6
+
+    def pick(to_label: Array, _: None) -> tuple[Array, Array]:
+        gains = matmul(jnp.maximum(to_label - D[:, :m], 0), doubt) * doubt * (to_label > 0)
+        best = gains.argmax()
+        return jnp.minimum(to_label, D[best, :m]), jnp.where(gains[best] > 0, candidates[best], -1)
+
+    return jax.lax.scan(pick, D[:, m:].min(1, where=labels.present, initial=jnp.inf), length=N_ADVISED)[1]

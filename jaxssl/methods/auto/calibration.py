@@ -1,0 +1,63 @@
+"""From scores to probabilities: a temperature from held-out labels, and class shares from unlabeled rows."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxssl.methods.auto.folds import Folds
+from jaxssl.numerics.linalg import matmul
+
+_LOG_SLOPES = np.linspace(np.log(0.25), np.log(48), 24)
+_USUAL_SLOPE, _SLOPE_SPREAD = 4.0, 0.8
+_SLIP = 0.02  # the chance that a label is arbitrary, so that one wrong label can't decide anything
+_EM_STEPS = 20
+_LEAST_TRUST, _CLEAR_SHIFT = 0.4, 0.05
+
+
+class Calibration(NamedTuple):
+    """Probabilities are softmax(slope·scores + log shares)."""
+
+    slope: Float[Array, ""]
+    shares: Float[Array, "c"]
+
+
+def probabilities(calibration: Calibration, scores: Float[Array, "n c"]) -> Float[Array, "n c"]:
+    return jax.nn.softmax(calibration.slope * scores + jnp.log(calibration.shares))
+
+
+def log_likelihoods(held_out: Float[Array, "l c"], folds: Folds) -> Float[Array, "runs slopes"]:
+    """The log-likelihood of each run's labels, classes weighing alike, for a range of slopes."""
+    slopes = jnp.exp(jnp.asarray(_LOG_SLOPES, held_out.dtype))
+    right = (jax.nn.softmax(slopes[:, None, None] * held_out) * folds.targets).sum(2)
+    return matmul(folds.weights * folds.tested, jnp.log((1 - _SLIP) * right + _SLIP / held_out.shape[1]).T)
+
+
+def calibrate(scores: Float[Array, "runs m+l c"], folds: Folds) -> Calibration:
+    """Calibrate each run. The slope is the posterior mean under a log-normal prior."""
+    log_slopes = jnp.asarray(_LOG_SLOPES, scores.dtype)
+    prior = -(((log_slopes - jnp.log(_USUAL_SLOPE)) / _SLOPE_SPREAD) ** 2) / 2
+    slope = jnp.exp(
+        matmul(jax.nn.softmax(log_likelihoods(folds.held_out(scores), folds) + prior), log_slopes)
+    )
+    counts = matmul((folds.weights > 0).astype(scores.dtype), folds.targets)
+    shares = jax.vmap(_class_shares)(
+        slope, scores[:, : -len(folds.rows)], counts / counts.sum(1, keepdims=True)
+    )
+    return Calibration(slope, shares)
+
+
+def _class_shares(slope: Array, scores: Float[Array, "m c"], given: Float[Array, "c"]) -> Float[Array, "c"]:
+    """EM for the classes' shares (Saerens, Latinne and Decaestecker 2002), held toward those of the labels.
+
+    A small shift is mostly the noise of a few labels, so the rows are trusted more the larger it is.
+    """
+
+    def step(_: Array, shares: Array) -> Array:
+        shift = probabilities(Calibration(slope, shares), scores).mean(0) - given
+        size = (shift**2).sum()
+        return given + shift * (1 - (1 - _LEAST_TRUST) * _CLEAR_SHIFT / (_CLEAR_SHIFT + size))
+
+    return jax.lax.fori_loop(0, _EM_STEPS, step, given)
