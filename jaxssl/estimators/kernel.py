@@ -23,7 +23,7 @@ class LapRLS(_KernelClassifier, GraphEstimator):
     the same total, as in SS-ELM. A fit costs O(nm²) for m landmarks, and the neighbor search.
 
     Args:
-        kernel_width: The kernel is exp(−‖x − x'‖²/s²), with s this times the rows' RMS distance from their mean.
+        kernel_width: The s of exp(−‖x − x'‖²/s²), in units of the rows' RMS distance from their mean.
         n_landmarks: With more rows than this, a Nyström approximation on this many replaces the kernel.
 
     The other settings are those of `SSELMClassifier`.
@@ -35,7 +35,7 @@ class LapRLS(_KernelClassifier, GraphEstimator):
     method = LAPRLS
     least_label_capacity = sys.maxsize
     C: Positive = 100.0
-    lam: NonNegative = 1.0
+    lam: NonNegative = 10.0
 
 
 class LapSVM(_KernelClassifier, GraphEstimator):
@@ -50,7 +50,7 @@ class LapSVM(_KernelClassifier, GraphEstimator):
 
     method = LAPSVM
     C: Positive = 100.0
-    lam: NonNegative = 1.0
+    lam: NonNegative = 10.0
 
 
 class TSVM(_KernelClassifier):

@@ -25,7 +25,7 @@ class USELM(ClusterMixin, Embedder, HiddenLayerEstimator, GraphEstimator):
         n_clusters: How many clusters k-means finds.
         n_components: The embedding's width; by default, one less than `n_clusters`.
 
-    The other settings are those of `SSELMClassifier`. A fit sets `embedding_`, `cluster_centers_` and `labels_`.
+    The other settings are `SSELMClassifier`'s. A fit sets `embedding_`, `cluster_centers_` and `labels_`.
 
     >>> labels = USELM(n_clusters=2, n_neighbors=1).fit_predict([[0], [1], [8], [9]])
     >>> (labels == labels[0]).tolist()
@@ -44,7 +44,7 @@ class USELM(ClusterMixin, Embedder, HiddenLayerEstimator, GraphEstimator):
         return tags
 
     def fit(self, X: Any, y: Any = None, graph: Any = None) -> Self:
-        """Embed and cluster the rows; y is ignored. `graph` is an affinity matrix to replace the neighbor graph."""
+        """Embed and cluster the rows; y is ignored. `graph` is an affinity matrix of your own."""
         with self._fitting():
             self.embedding_ = self._fit(*self._read(X, None), graph=graph)["fitted"]
             n_clusters, seed = (

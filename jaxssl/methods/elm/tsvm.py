@@ -75,7 +75,7 @@ def _solve_on_axes(
 def _descend(
     G: Array, diagonal: Array, C: ScalarLike, C_star: Array, y: Array, bias: Array, w: Array
 ) -> tuple[Float[Array, "h"], Bool[Array, ""]]:
-    """Preconditioned Polak-Ribière steps for one class. The outputs f are linear in w, so line searches need no G."""
+    """Preconditioned Polak-Ribière steps for one class. f is linear in w, so a line search needs no G."""
     tolerance = max(1e-7, 100 * jnp.finfo(G.dtype).eps)
 
     def loss(f: Array) -> Array:

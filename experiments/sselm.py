@@ -1,0 +1,203 @@
+"""The experiments of Huang, Song, Gupta and Wu (2014) on SS-ELM: errors, learning curves and regression."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import matplotlib.pyplot as plt
+import numpy as np
+import xarray as xr
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import Ridge
+from sklearn.svm import SVC
+
+import jaxssl
+from experiments.report import Report, mean_and_spread, paired_intervals, stack
+from jaxssl import plots
+
+DECADES = np.logspace(-6, 6, 13)
+FOLDS, REPEATS = 4, 3
+CURVE_DRAWS = 8
+
+
+class Task(NamedTuple):
+    """A data set with the paper's sizes and graph. There are as many validation rows as labeled ones."""
+
+    data: str
+    n_labeled: int
+    n_test: int
+    n_neighbors: int
+    laplacian_power: int
+    n_hidden: int
+    binary: bool = False
+
+
+TASKS = {
+    "G50C": Task("g50c", 50, 136, 50, 5, 1000),
+    "COIL20(B)": Task("coil20", 40, 360, 2, 1, 2000, binary=True),
+    "COIL20": Task("coil20", 40, 360, 2, 1, 2000),
+    "USPST(B)": Task("uspst", 50, 498, 10, 2, 2000, binary=True),
+    "USPST": Task("uspst", 50, 498, 10, 2, 2000),
+}
+
+
+def methods(task: Task, decades: np.ndarray = DECADES) -> dict[str, tuple[Any, dict]]:
+    """Each method with its grid. Add a line here to put your own in every table."""
+    graph = {"n_neighbors": task.n_neighbors, "laplacian_power": task.laplacian_power, "weighting": "binary"}
+    hidden = {"n_hidden": task.n_hidden, "standardize": False}
+    both = {"lam": decades, "C": decades}
+    return {
+        "SVM": (SVC(), {"C": [0.1, 1, 10, 100]}),
+        "ELM": (jaxssl.ELMClassifier(**hidden), {"C": decades}),
+        "TSVM": (jaxssl.TSVM(standardize=False), {"C": [0.1, 1, 10]}),
+        "LapRLS": (jaxssl.LapRLS(standardize=False, **graph), both),
+        "LapSVM": (jaxssl.LapSVM(standardize=False, **graph), both),
+        "SS-ELM": (jaxssl.SSELMClassifier(**hidden, **graph), both),
+    }
+
+
+def load(name: str) -> tuple[np.ndarray, np.ndarray, jaxssl.Splits]:
+    task = TASKS[name]
+    X, y = jaxssl.datasets.load(task.data)
+    splits = cross_validation(y, task.n_labeled, task.n_test)
+    return X, (2 * y > y.max()).astype(int) if task.binary else y, splits
+
+
+def in_turn(random: np.random.Generator, rows: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Shuffle `rows` so that the classes take turns; any prefix then holds them in equal numbers."""
+    rows = random.permutation(rows)
+    turn = np.tril(y[rows, None] == y[rows]).sum(1)
+    return rows[np.argsort(turn, kind="stable")]
+
+
+def as_splits(parts: list[tuple[np.ndarray, ...]], rows: np.ndarray) -> jaxssl.Splits:
+    """Turn each split's (labeled, validation, test) row numbers into masks over `rows`."""
+    return jaxssl.Splits(*np.swapaxes([[np.isin(rows, part) for part in split] for split in parts], 0, 1))
+
+
+def cross_validation(y: np.ndarray, n_labeled: int, n_test: int) -> jaxssl.Splits:
+    """Repeated k-fold splits, whose training folds give labeled, validation and unlabeled rows."""
+    random, rows, parts = np.random.default_rng(0), np.arange(len(y)), []
+    for _ in range(REPEATS):
+        for test in random.permutation(rows)[: FOLDS * n_test].reshape(FOLDS, n_test):
+            pool = in_turn(random, np.setdiff1d(rows, test), y)
+            parts.append((pool[:n_labeled], pool[n_labeled : 2 * n_labeled], test))
+    return as_splits(parts, rows)
+
+
+def by_validation(result: xr.Dataset) -> xr.Dataset:
+    """Each split's errors at its lowest validation error. Tied settings are averaged, for every method alike."""
+    errors = result[["unlabeled_error", "validation_error", "test_error"]]
+    settings = [name for name in errors.dims if name != "split"]
+    validation = errors["validation_error"]
+    return errors.where(validation <= validation.min(settings) + 1e-9).mean(settings)
+
+
+def tuned(
+    candidates: dict[str, tuple[Any, dict]], X: np.ndarray, y: np.ndarray, splits: jaxssl.Splits
+) -> xr.Dataset:
+    results = {name: jaxssl.sweep(model, X, y, splits, grid) for name, (model, grid) in candidates.items()}
+    return stack({name: by_validation(result) for name, result in results.items()}, "method")
+
+
+def classification(report: Report) -> None:
+    errors, grids = {}, {}
+    for name, (X, y, splits) in report.datasets(TASKS, load):
+        results = {
+            method: jaxssl.sweep(model, X, y, splits, grid)
+            for method, (model, grid) in methods(TASKS[name]).items()
+        }
+        errors[name] = stack({method: by_validation(result) for method, result in results.items()}, "method")
+        grids[name] = results["SS-ELM"]
+    if not errors:
+        return
+    table = stack(errors, "dataset")
+    report.raw("errors", table)
+    report.raw("sselm-grid", stack(grids, "dataset"))
+    for rows in ("test", "unlabeled", "validation"):
+        report.table(
+            rows, mean_and_spread(table[f"{rows}_error"]), f"Error (%) on the {rows} rows: mean (sd)."
+        )
+    report.table(
+        "paired",
+        paired_intervals(table["test_error"], "SS-ELM"),
+        "Test error less SS-ELM's, with 95% intervals.",
+    )
+
+    figure, ax = plt.subplots(figsize=(9, 3.6), layout="constrained")
+    plots.method_comparison(percent(table), "dataset", ax=ax)
+    report.figure("errors", figure)
+    shown = [name for name in grids if not TASKS[name].binary]
+    figure, axes = plt.subplots(
+        1, len(shown), figsize=(4.2 * len(shown), 3.6), layout="constrained", squeeze=False
+    )
+    for name, ax in zip(shown, axes[0], strict=True):
+        plots.grid_heatmap(percent(grids[name]), ax=ax).set_title(f"SS-ELM on {name}")
+        ax.tick_params("x", rotation=45)
+    report.figure("grid", figure)
+
+
+def curves(report: Report, X: np.ndarray, y: np.ndarray) -> None:
+    """Vary the number of labeled and of unlabeled rows of USPST, with one set of held-out rows."""
+    task, random = TASKS["USPST"], np.random.default_rng(0)
+    test, validation, pool = np.split(random.permutation(len(y)), [task.n_test, task.n_test + task.n_labeled])
+    candidates = methods(task, DECADES[::2])
+
+    def errors(names: list[str], n_training: int, sizes: list[int]) -> xr.Dataset:
+        rows = np.concatenate([pool[:n_training], validation, test])
+        orders = [in_turn(random, pool[:n_training], y) for _ in range(CURVE_DRAWS)]
+        splits = as_splits([(order[:size], validation, test) for size in sizes for order in orders], rows)
+        result = tuned({name: candidates[name] for name in names}, X[rows], y[rows], splits)
+        by_size = (
+            result.coarsen(split=CURVE_DRAWS).construct(split=("labeled_rows", "draw")).drop_vars("split")
+        )
+        return by_size.assign_coords(labeled_rows=sizes)
+
+    labeled = errors(["ELM", "LapRLS", "SS-ELM"], len(pool), [10, 20, 30, 50, 70, 100])
+    unlabeled = {
+        u: errors(["ELM", "LapRLS", "SS-ELM"], task.n_labeled + u, [task.n_labeled]) for u in (150, 400, 800)
+    }
+    unlabeled[len(pool) - task.n_labeled] = labeled.sel(labeled_rows=[task.n_labeled])
+    figure, axes = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")
+    results = {"labeled_rows": labeled, "unlabeled_rows": stack(unlabeled, "unlabeled_rows")}
+    for (x, result), ax, title in zip(results.items(), axes, ["USPST", "USPST, 50 labels"], strict=True):
+        report.raw(x, result)
+        plots.learning_curve(percent(result), x, ax=ax).set_title(title)
+    report.figure("curves", figure)
+
+
+def regression(report: Report) -> None:
+    X, y = jaxssl.datasets.load("diabetes")
+    candidates = {
+        "mean of the labels": (DummyRegressor(), {}),
+        "ridge": (Ridge(), {"alpha": DECADES}),
+        "ELM": (jaxssl.ELMRegressor(), {"C": DECADES}),
+        "SS-ELM": (jaxssl.SSELMRegressor(), {"lam": DECADES, "C": DECADES}),
+    }
+    errors = tuned(candidates, X, y, cross_validation(np.zeros(len(y)), 50, len(y) // FOLDS))
+    report.raw("regression", errors)
+    table = mean_and_spread(errors.to_dataarray("rows"), columns="rows", scale=1).rename(
+        columns=lambda name: name.removesuffix("_error")
+    )
+    table["test, less SS-ELM's"] = paired_intervals(
+        errors["test_error"].expand_dims("dataset"), "SS-ELM", scale=1
+    )
+    report.table("regression", table.fillna(""), "RMSE on the diabetes set with 50 labels: mean (sd).")
+
+
+def percent(errors: xr.Dataset) -> xr.DataArray:
+    return (100 * errors["test_error"]).rename("test error (%)")
+
+
+def main() -> None:
+    # With the paper's two neighbors, COIL20's graph has parts without a label.
+    warnings.filterwarnings("ignore", category=jaxssl.UnreachedRowsWarning)
+    report = Report("sselm")
+    classification(report)
+    for _, (X, y) in report.datasets(["uspst"]):
+        curves(report, X, y)
+    regression(report)
+    report.finish()
+
+
+if __name__ == "__main__":
+    main()
