@@ -1,0 +1,132 @@
+"""RS3ML, and what the estimators that learn a Mahalanobis matrix share."""
+
+from typing import Any, Self
+
+import numpy as np
+import optax
+
+from jaxssl.core.triplets import listed_triplets
+from jaxssl.estimators.inputs import Table, check_rows
+from jaxssl.estimators.kinds import Embedder
+from jaxssl.estimators.settings import Count, NonNegative, Positive
+from jaxssl.estimators.targets import Targets
+from jaxssl.methods.metric import rs3ml
+
+
+class MetricLearner(Embedder):
+    """Learns a distance (x − x')ᵀM(x − x'), which is Euclidean after `transform`."""
+
+    least_label_capacity = 16
+    standardize: bool = True
+
+    @property
+    def components_(self) -> np.ndarray:
+        """L with M = LᵀL, the most important row first. `transform` gives (X − the fit's mean)·Lᵀ."""
+        return self.model_.components
+
+    def get_mahalanobis_matrix(self) -> np.ndarray:
+        """Return M in the units of the user's columns, whether or not they were standardized."""
+        return self.model_.matrix.copy()
+
+    @property
+    def dropped_features_(self) -> np.ndarray:
+        """The names of the columns that M ignores: a DataFrame's own, otherwise "x0", "x1" and so on."""
+        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)])
+        return np.asarray(names, dtype=object)[~self.components_.any(0)]
+
+
+class HingeLearner(MetricLearner):
+    """A metric learner that minimizes a triplet hinge, and keeps the solver's evidence."""
+
+    optimizer: optax.GradientTransformation | None = None
+    tol: Positive = 0.01
+    max_steps: Count = 3000
+
+    def _fit(self, X: Table, targets: Targets | None, **given: Any) -> dict[str, Any]:
+        if not (self.optimizer is None or isinstance(self.optimizer, optax.GradientTransformation)):
+            raise ValueError(
+                "The setting optimizer must be None or an optax transformation, such as optax.adam(0.1); "
+                f"got {self.optimizer!r}."
+            )
+        results = super()._fit(X, targets, also=["solution"], **given)
+        solution = results["solution"]
+        self.objective_, self.lower_bound_ = float(solution.objective), float(solution.lower_bound)
+        self.objective_history_ = solution.history[~np.isnan(solution.history)]
+        self.converged_, self.n_iter_ = bool(solution.converged), int(solution.steps)
+        return results
+
+
+class RS3ML(HingeLearner):
+    """Regularized semi-supervised sparse metric learning (Wang and Li; a reconstruction).
+
+    Minimizes mean [1 + D_ij − D_ik]₊ + lam1·⟨R, M⟩ + lam2·Ω(M) over M ⪰ 0. The mean is over triplets of
+    labeled rows with y_i = y_j ≠ y_k, and R is the weighted scatter of all rows' neighbors.
+
+    Args:
+        lam1: The weight of the unlabeled term, which keeps neighbors close.
+        lam2: The weight of the penalty Ω.
+        penalty: "l1" is Σ|M_ab| and gives exact zeros; "trace" is tr M and gives low rank.
+        n_neighbors: The neighbors of each row in R.
+        use_similarity, use_density: Whether R weights a pair by its similarity, and by its row's density.
+        standardize: Whether the objective is that of standardized columns, or in the user's units.
+        solver: "certified" runs until the objective is proved to be within `tol` of the optimum. "paper" is
+            the paper's Algorithm 1: steps of `step_size` from M = I, until no triplet is violated.
+        optimizer: Any optax transformation, for the certified solver. It is handed well-scaled steps:
+            the default is `optax.sgd(1.0, momentum=0.85, nesterov=True)`.
+        max_steps: The most steps to take.
+
+    Attributes:
+        objective_, lower_bound_: The optimum lies between the two.
+        converged_: Whether they are within `tol` of each other.
+        objective_history_: The best objective at the start and after every 8 steps; for "paper", each step's.
+        n_iter_: The steps taken.
+
+    >>> from jaxssl import datasets, few_label_splits
+    >>> X, y = datasets.load("iris")
+    >>> partial = np.where(few_label_splits(y, per_class=5, n_splits=1).labeled[0], y, -1)
+    >>> model = RS3ML().fit(X, partial)
+    >>> model.converged_, model.transform(X).shape
+    (True, (150, 4))
+    """
+
+    method = rs3ml.RS3ML
+    lam1: NonNegative = 0.1
+    lam2: NonNegative = 0.01
+    penalty: rs3ml.Penalty = "l1"
+    n_neighbors: Count = 10
+    use_similarity: bool = True
+    use_density: bool = True
+    solver: rs3ml.Solver = "certified"
+    step_size: Positive = 0.1
+
+    def fit(self, X: Any, y: Any = None, triplets: Any = None) -> Self:
+        """Fit on all rows of X. In y, -1, None, NaN and "" mark unlabeled rows.
+
+        `triplets` replaces y: each (i, j, k) asks that row i of X be nearer to row j than to row k.
+        """
+        if triplets is None:
+            return super().fit(X, y)
+        with self._fitting():
+            X = check_rows(self, X, reset=True)
+            vars(self).pop("classes_", None)
+            self._fit(X, None, triplets=listed_triplets(_check_triplets(triplets, X.shape[0])))
+        return self
+
+
+def _check_triplets(triplets: Any, n_rows: int) -> np.ndarray:
+    triplets = np.asarray(triplets)
+    if triplets.size == 0:
+        raise ValueError("triplets is empty, so there is no triplet to learn from.")
+    if triplets.ndim != 2 or triplets.shape[1] != 3 or triplets.dtype.kind not in "iu":
+        raise ValueError(
+            f"triplets must be row numbers in 3 columns; got {triplets.dtype} of shape {triplets.shape}."
+        )
+    faults = {
+        f"names a row outside 0..{n_rows - 1}": (triplets < 0) | (triplets >= n_rows),
+        "names a row twice": triplets == np.roll(triplets, 1, axis=1),
+    }
+    for fault, found in faults.items():
+        if found.any():
+            first = found.any(1).argmax()
+            raise ValueError(f"Triplet {first}, {triplets[first].tolist()}, {fault}.")
+    return triplets
