@@ -4,6 +4,7 @@ import datetime
 import logging
 import re
 import unicodedata
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 # Every choice made on the user's behalf is reported here; the commands print it.
@@ -46,7 +47,7 @@ def fold(cell: Any) -> str:
     return text.rstrip(".") or text
 
 
-def listing(items: Any, limit: int = 8) -> str:
+def listing(items: Iterable[Any], limit: int = 8, spell: Callable[[Any], str] = repr) -> str:
     """The first few items, quoted so that they fit on one line of a message."""
-    shown = [repr(item) for item in items]
+    shown = [spell(item) for item in items]
     return ", ".join(shown[:limit]) + (f" and {len(shown) - limit} more" if len(shown) > limit else "")

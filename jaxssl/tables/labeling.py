@@ -1,6 +1,5 @@
 """Fit to a partly labeled table, and predict for a new one."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -69,8 +68,6 @@ def label_table(table: Table, problem: Problem) -> tuple[TableModel, Answers, st
     else:
         from jaxssl.estimators.auto import AutoClassifier
 
-        counts = sorted(Counter(y[labeled]).items())
-        notes.info("Labels: " + ", ".join(f"{count} of {classes[code]!r}" for code, count in counts) + ".")
         estimator = AutoClassifier().fit(X, y)
         codes = np.where(labeled, y, estimator.transduction_)
         confidence = np.where(labeled, 1.0, estimator.label_distributions_[np.arange(len(y)), codes])

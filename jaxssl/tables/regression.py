@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from jaxssl.estimators.elm import SSELMRegressor
+from jaxssl.estimators.sselm import SSELMRegressor
 from jaxssl.sweeps.selection import best_settings
 from jaxssl.sweeps.splits import Splits
 from jaxssl.sweeps.sweep import sweep

@@ -40,11 +40,7 @@ def read_classes(table: Table, name: str, unlabeled: str | None) -> tuple[np.nda
     if len(classes) < 2:
         found = f"only the class {classes[0]!r}" if classes else "no labels"
         raise TableError(f"Column {name!r} has {found}. Label a few rows of each of two or more classes.")
-    if _looks_like_a_quantity(list(spellings), n_labeled=int((y >= 0).sum())):
-        raise TableError(
-            f"Column {name!r} holds {len(classes)} different numbers. Add --regression to predict a "
-            "quantity; if they are classes, give them names."
-        )
+    _question_numbers(name, list(spellings), n_labeled=int((y >= 0).sum()))
     if "-1" in numbers:
         if (y >= 0).all() and len(classes) > 2 and np.mean(y == numbers["-1"]) > 0.5:
             raise TableError(
@@ -52,6 +48,8 @@ def read_classes(table: Table, name: str, unlabeled: str | None) -> tuple[np.nda
                 "--unlabeled=-1; if it is a class, empty the cells to be labeled."
             )
         notes.info("-1 is read as a class. If it means unlabeled, add --unlabeled=-1.")
+    sizes = [f"{label!r} ({size})" for label, size in zip(classes, np.bincount(y[y >= 0]), strict=True)]
+    notes.info(f"{len(classes)} classes, with their numbers of labels: {listing(sizes, 12, spell=str)}.")
     return y, classes
 
 
@@ -70,12 +68,15 @@ def _plain(cell: Any) -> Any:
     return cell if isinstance(cell, int | float) else as_text(cell)
 
 
-def _looks_like_a_quantity(keys: list[str], n_labeled: int) -> bool:
-    parsed = [parse(key, ".") or parse(key, ",") for key in keys]
-    values = np.array([number.value for number in parsed if number])
+def _question_numbers(name: str, keys: list[str], n_labeled: int) -> None:
+    """Refuse classes that look like measurements, and point out those that might be."""
+    values = np.array([number.value for key in keys if (number := parse(key, ".") or parse(key, ","))])
     if len(values) < len(keys):
-        return False
+        return
     seldom_repeat, many = len(values) > n_labeled / 2, len(values) > _MANY_CLASSES
-    if np.any(values != np.round(values)):
-        return seldom_repeat or many
-    return seldom_repeat and many and bool(np.ptp(values) >= 1.5 * len(values))
+    fractional, scattered = np.any(values % 1 != 0), np.ptp(values) >= 1.5 * len(values)
+    advice = f"Column {name!r} holds {len(values)} different numbers. Add --regression to predict a quantity"
+    if (fractional and (seldom_repeat or many)) or (seldom_repeat and many and scattered):
+        raise TableError(f"{advice}; if they are classes, give them names.")
+    if many or fractional:
+        notes.info(f"{advice}; for now each is a class.")
