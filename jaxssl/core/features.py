@@ -1,6 +1,7 @@
 """The random hidden layer of an extreme learning machine."""
 
 import dataclasses
+import functools
 from typing import Literal, NamedTuple
 
 import chex
@@ -30,6 +31,7 @@ class HiddenLayer(NamedTuple):
     bias: Float[Array, "h"]
 
 
+@functools.partial(jax.jit, static_argnames=("n_hidden", "activation"))
 def random_layer(
     key: PRNGKeyArray,
     X: Rows,
@@ -61,6 +63,7 @@ def random_layer(
     return HiddenLayer(weights, b * bias_width - matmul(center, weights))
 
 
+@functools.partial(jax.jit, static_argnames=("activation",))
 def hidden_features(
     layer: HiddenLayer, X: Rows, *, activation: Activation = "sigmoid"
 ) -> Float[Array, "n h"]:

@@ -17,7 +17,6 @@ MEMORY_BUDGET = 2**30
 
 def label_moments(H: Features, labels: Labels) -> tuple[Float[Array, "h h"], Float[Array, "h c"]]:
     """Return HᵀWH and HᵀWY over the labeled rows, with W the labels' weights. Costs O(lh²)."""
-    labels = jax.tree.map(jnp.asarray, labels)
 
     def moments(block: Array, real: Array) -> tuple[Array, Array]:
         root = jnp.sqrt(labels.weights[block] * real)[:, None]

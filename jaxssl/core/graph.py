@@ -1,5 +1,6 @@
 """Neighbor graphs and their Laplacians. A graph is its symmetric affinity matrix W, stored sparse."""
 
+import functools
 from typing import Literal, NamedTuple
 
 import chex
@@ -20,6 +21,7 @@ class Laplacian(NamedTuple):
     affinity: SparseMatrix
 
 
+@functools.partial(jax.jit, static_argnames=("weighting",))
 def neighbor_graph(
     neighbors: Neighbors, sigma: Float[ArrayLike, ""] | None = None, *, weighting: Weighting = "local"
 ) -> SparseMatrix:
@@ -33,7 +35,7 @@ def neighbor_graph(
     >>> neighbor_graph(nearest_neighbors(X, 1), weighting="binary").row_sums()
     Array([1., 2., 1.], dtype=float32)
     """
-    indices, distances = map(jnp.asarray, neighbors)
+    indices, distances = neighbors
     chex.assert_equal_shape([indices, distances])
     n, k = indices.shape
     tiny = jnp.finfo(distances.dtype).tiny ** 0.25  # also the least weight, so that no row is cut off
@@ -53,6 +55,7 @@ def neighbor_graph(
     return from_entries(heads.ravel(), tails.ravel(), values.ravel(), n)
 
 
+@functools.partial(jax.jit, static_argnames=("n",))
 def edge_graph(
     heads: Int[Array, "e"], tails: Int[Array, "e"], weights: Float[Array, "e"], n: int
 ) -> SparseMatrix:
@@ -65,6 +68,7 @@ def edge_graph(
     return from_entries(jnp.append(heads, tails), jnp.append(tails, heads), jnp.append(weights, weights), n)
 
 
+@functools.partial(jax.jit, static_argnames=("normalize_laplacian",))
 def graph_laplacian(graph: SparseMatrix, *, normalize_laplacian: bool = True) -> Laplacian:
     """Return D − W or, normalized, D^-½ (D − W) D^-½. A row without edges gets zeros."""
     degree = graph.row_sums()
@@ -75,6 +79,7 @@ def graph_laplacian(graph: SparseMatrix, *, normalize_laplacian: bool = True) ->
     return Laplacian((degree > 0).astype(degree.dtype), affinity)
 
 
+@functools.partial(jax.jit, static_argnames=("power",))
 def apply_laplacian(laplacian: Laplacian, F: Float[Array, "n m"], *, power: int = 1) -> Float[Array, "n m"]:
     """Return LᵖF by repeated products, at a cost of p·m for each edge. Lᵖ is never formed.
 

@@ -9,9 +9,13 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxssl.core.launch import Batching, footprint, launch, to_numpy
+from jaxssl.core.launch import Batching, Cell, cell, launch, to_numpy
 from jaxssl.core.stages import Program, Stages, plan
 from jaxssl.numerics.memory import size_in_bytes
+
+_CACHE_BYTES = 2**24
+# A single fit on less than this is mostly compilation, which goes faster as one program for each stage.
+_SMALL_INPUT = 2**24
 
 Block = dict[str, range]
 """A chunk of the grid: the positions that it covers along each axis."""
@@ -61,7 +65,9 @@ class Grid:
         varying = {name: value for name, value in values.items() if isinstance(value, Along)}
         self.sizes = {value.axis: value.size for value in varying.values()}
         self._axes = {name: frozenset([varying[name].axis] if name in varying else []) for name in values}
-        self._programs = plan(stages, self._axes, wanted)
+        self._programs = plan(
+            stages, self._axes, wanted, fuse=bool(varying) or size_in_bytes(values) > _SMALL_INPUT
+        )
         self._maker = {name: i for i, program in enumerate(self._programs) for name in program.results}
         self._axes |= {name: self._programs[i].axes for name, i in self._maker.items()}
         self._looped = {value.axis for value in varying.values() if isinstance(value.values, list)}
@@ -70,6 +76,7 @@ class Grid:
                 *(self._axes[name] for name in program.statics), program.axes if program.on_host else ()
             )
 
+        self._unmapped: dict[int, Cell] = {}
         self._kept, self._working = self._measure()
         self._order = sorted(self.sizes, key=self._dearness, reverse=True)
         self._mapped = [axis for axis in self._order if axis not in self._looped]
@@ -110,6 +117,9 @@ class Grid:
                 array, (*(len(block[axis]) for axis in self.sizes), *array.shape[len(layout) :])
             )
 
+        if jax.sharding.get_abstract_mesh().empty:
+            for traced in self._unmapped.values():
+                traced.compile()
         results = to_numpy({name: self._value(name, block) for name in self._wanted})
         if not self.sizes:
             return results
@@ -145,8 +155,15 @@ class Grid:
             shared = (self._mesh, mapped.index(self._shared)) if self._shared in mapped else ()
             statics = tuple(self._value(name, block) for name in program.statics)
             arrays = {name: self._value(name, block) for name in program.arrays}
-            cache[key] = launch(program, statics, Batching(levels, *shared), arrays)
+            cache[key] = launch(program, statics, Batching(levels, self._in_turn(i, mapped), *shared), arrays)
         return cache[key]
+
+    def _in_turn(self, i: int, mapped: list[str]) -> int:
+        """On a CPU, vmap stops paying once its arrays outgrow the cache, and a loop reuses their memory."""
+        if jax.default_backend() != "cpu":
+            return 0
+        lanes = np.cumprod([self._chunk[axis] for axis in reversed(mapped)])
+        return int((self._working[i] * lanes[1:] > _CACHE_BYTES).sum())
 
     def _outer_axes(self, program: Program) -> list[str]:
         return list(itertools.takewhile(program.axes.__contains__, self._order))
@@ -162,9 +179,14 @@ class Grid:
             }
             for i, program in enumerate(self._programs):
                 statics = tuple(known[name] for name in program.statics)
-                shapes, peak = footprint(program, statics, {name: known[name] for name in program.arrays})
-                known |= shapes
-                kept[i], working[i] = max(kept[i], size_in_bytes(shapes)), max(working[i], peak)
+                traced = cell(program, statics, {name: known[name] for name in program.arrays})
+                known |= traced.shapes
+                kept[i], working[i] = (
+                    max(kept[i], size_in_bytes(traced.shapes)),
+                    max(working[i], traced.peak_bytes),
+                )
+                if not program.axes and not program.on_host:
+                    self._unmapped[i] = traced
         return kept, working
 
     def _dearness(self, axis: str) -> int:

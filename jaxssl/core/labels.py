@@ -1,5 +1,6 @@
 """The labeled rows of a problem, in arrays whose shapes don't depend on which rows they are."""
 
+import functools
 from typing import NamedTuple
 
 import chex
@@ -27,6 +28,7 @@ class Labels(NamedTuple):
         return jnp.where(self.present, self.targets.argmax(-1), -1)
 
 
+@functools.partial(jax.jit, static_argnames=("n_classes", "size"))
 def class_labels(
     y: Int[Array, "n"], labeled: Bool[Array, "n"], *, n_classes: int, size: int | None = None
 ) -> Labels:
@@ -42,6 +44,7 @@ def class_labels(
     return labels._replace(weights=(labels.targets / counts).sum(1))
 
 
+@functools.partial(jax.jit, static_argnames=("size",))
 def real_labels(Y: Float[Array, "n c"], labeled: Bool[Array, "n"], *, size: int | None = None) -> Labels:
     """Collect the `labeled` rows of the real targets `Y`. The other rows may hold anything."""
     chex.assert_rank([Y, labeled], [2, 1])
@@ -49,5 +52,5 @@ def real_labels(Y: Float[Array, "n c"], labeled: Bool[Array, "n"], *, size: int 
     size = len(Y) if size is None else size
     (rows,) = jnp.nonzero(labeled, size=size)
     present = jnp.arange(size) < labeled.sum()
-    targets = jnp.where(present[:, None], jnp.asarray(Y)[rows], 0)
+    targets = jnp.where(present[:, None], Y[rows], 0)
     return Labels(rows, targets, present.astype(targets.dtype))

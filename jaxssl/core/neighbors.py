@@ -1,18 +1,23 @@
 """Exact nearest neighbors, in blocks."""
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jaxssl.core.candidates import nearest_groups
 from jaxssl.numerics.blocks import block_size, map_blocks
-from jaxssl.numerics.linalg import matmul
+from jaxssl.numerics.linalg import inner, matmul
 from jaxssl.numerics.rows import Rows, column_means, radius, row_keys, squared_distances_to, take, times
 from jaxssl.numerics.sparse import SparseMatrix
 
 # Squared distances that differ by less than this share are tied, and the rows' content decides.
 _TIE = 1e-8
+_MOST_ROWS_IN_ONE_PASS = 6000
+_GROUP = 16
 
 
 class Neighbors(NamedTuple):
@@ -22,11 +27,12 @@ class Neighbors(NamedTuple):
     distances: Float[Array, "n k"]
 
 
+@functools.partial(jax.jit, static_argnames=("n_neighbors",))
 def nearest_neighbors(X: Rows, n_neighbors: int) -> Neighbors:
     """Find each row's `n_neighbors` nearest other rows, or all n − 1 if there are fewer.
 
     Ties are broken by the rows' content, so the order of the rows, a shift and a uniform scale change
-    nothing. Costs O(n²d) time and O(nk) memory. Under jit, `n_neighbors` is static.
+    nothing. Costs O(n²d) time and O(nk) memory. `n_neighbors` is static.
 
     >>> nearest_neighbors(jnp.array([[0.0], [1.0], [3.0], [10.0]]), 1).indices.ravel()
     Array([1, 0, 1, 2], dtype=int32)
@@ -35,31 +41,76 @@ def nearest_neighbors(X: Rows, n_neighbors: int) -> Neighbors:
     k = min(n_neighbors, n - 1)
     if k < 1:
         raise ValueError(f"Neighbors need at least 2 rows and n_neighbors >= 1; got n_samples={n}.")
-    center, unit, stretch = column_means(X), radius(X), 1 + _TIE * row_keys(X)
+    X = X if isinstance(X, SparseMatrix) else jnp.asarray(X, jnp.result_type(X, float))
+    stretch = 1 + _TIE * row_keys(X)
+    search = _search_all(X, stretch, k)
+    if isinstance(X, SparseMatrix):
+        return map_blocks(search, n, block_size(max(n, d)))
+    if n <= _MOST_ROWS_IN_ONE_PASS:
+        indices = map_blocks(lambda rows: search(rows).indices, n, block_size(n))
+    else:
+        indices = _search_in_two_passes(X, stretch, k, search)
+    squared = map_blocks(lambda rows: _direct(X, rows, indices[rows]), n, block_size(k * d))
+    return Neighbors(indices, jnp.sqrt(squared))
+
+
+def _search_all(X: Rows, stretch: Float[Array, "n"], k: int) -> Callable[[Array], Neighbors]:
+    """Return a function that compares a block of rows with all rows, at the precision of X."""
+    center, unit = column_means(X), radius(X)
     lengths = squared_distances_to(X, center)
 
     def search(rows: Array) -> Neighbors:
         queries = take(X, rows) - center
-        products = times(X, queries.T).T if isinstance(X, SparseMatrix) else matmul(queries, X.T)
+        products = times(X, queries.T).T if isinstance(X, SparseMatrix) else inner(queries, X)
         squared = lengths[rows, None] + lengths - 2 * (products - matmul(queries, center)[:, None])
-        itself = rows[:, None] == jnp.arange(n)
+        itself = rows[:, None] == jnp.arange(len(X))
         indices = _smallest(jnp.where(itself, jnp.inf, squared * stretch / unit**2), k)
-        if not isinstance(X, SparseMatrix):
-            return Neighbors(indices, jnp.sqrt(_direct(X, rows, indices)))
         found = jnp.take_along_axis(squared, indices, 1)
         rounding = 64 * jnp.finfo(X.dtype).eps * (lengths[rows, None] + matmul(center, center))
         return Neighbors(indices, jnp.sqrt(jnp.where(found > rounding, found, 0)))
 
-    width = max(n, d) if isinstance(X, SparseMatrix) else max(n, k * d)
-    return map_blocks(search, n, block_size(width))
+    return search
+
+
+def _search_in_two_passes(X: Array, stretch: Array, k: int, search_all: Callable) -> Int[Array, "n k"]:
+    """Rank the float32 pass's candidates, then search again for the rows where its rounding may matter."""
+    (n, d), unit = X.shape, radius(X)
+    # One group holds the row itself, and two more leave a margin that proves the result.
+    candidates, beyond = nearest_groups((X - column_means(X)) / unit, k + 3)
+
+    def rank(rows: Array) -> tuple[Array, Array]:
+        others = jnp.minimum(candidates[rows], n - 1)
+        squared = _direct(X, rows, others) * stretch[others] / unit**2
+        squared = jnp.where((candidates[rows] == rows[:, None]) | (candidates[rows] >= n), jnp.inf, squared)
+        nearest = _smallest(squared, k)
+        farthest = jnp.take_along_axis(squared, nearest, 1).max(1)
+        return jnp.take_along_axis(others, nearest, 1), farthest >= beyond[rows]
+
+    indices, doubtful = map_blocks(rank, n, block_size(8 * candidates.shape[1] * d))
+    size = min(block_size(n), n)
+    (again,) = jnp.nonzero(doubtful, size=n)
+
+    def redo(block: Array, indices: Array) -> Array:
+        rows = jax.lax.dynamic_slice_in_dim(again, block * size, size)
+        return indices.at[rows].set(search_all(rows).indices)
+
+    return jax.lax.fori_loop(0, -(-doubtful.sum() // size), redo, indices)
 
 
 def _direct(X: Float[Array, "n d"], rows: Int[Array, "b"], others: Int[Array, "b m"]) -> Float[Array, "b m"]:
     """Squared distances from differences, free of the cancellation in a matrix product."""
-    return ((take(X, rows)[:, None] - take(X, others)) ** 2).sum(2)
+    return ((X[rows][:, None] - X[others]) ** 2).sum(2)
 
 
 def _smallest(values: Float[Array, "b m"], k: int) -> Int[Array, "b k"]:
-    """XLA selects fast only in float32. Measured from the k-th value, float32 keeps every digit that matters."""
+    """The positions of each row's k smallest values."""
+    b, m = values.shape
+    if m > 16 * _GROUP * k:  # they lie in the k groups with the smallest minima
+        groups = -(-m // _GROUP)
+        values = jnp.pad(values, ((0, 0), (0, groups * _GROUP - m)), constant_values=jnp.inf)
+        best = _smallest(values.reshape(b, _GROUP, groups).min(1), k)
+        members = (best[:, :, None] + groups * jnp.arange(_GROUP, dtype=best.dtype)).reshape(b, -1)
+        return jnp.take_along_axis(members, _smallest(jnp.take_along_axis(values, members, 1), k), 1)
+    # XLA selects fast only in float32. Measured from the k-th value, float32 keeps the digits that matter.
     kth = -jax.lax.top_k(-values.astype(jnp.float32), k)[0].min(1, keepdims=True)
     return jax.lax.top_k((kth - values).astype(jnp.float32), k)[1]

@@ -20,10 +20,11 @@ import functools
 from typing import NamedTuple
 
 import chex
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxssl.core.features import Features, LazyFeatures
+from jaxssl.core.features import Features
 from jaxssl.core.gram import MEMORY_BUDGET, operator_gram
 from jaxssl.core.graph import Laplacian, apply_laplacian
 from jaxssl.core.labels import Labels
@@ -49,13 +50,13 @@ class RidgePath(NamedTuple):
     penalty_trace: Float[Array, ""]
 
 
+@functools.partial(jax.jit, static_argnames=("laplacian_power", "memory_budget"))
 def factorize(
     H: Features, laplacian: Laplacian, *, laplacian_power: int = 1, memory_budget: int = MEMORY_BUDGET
 ) -> Spectrum:
     """Diagonalize HᵀLᵖH. Costs O(nh·min(n, h)): with many more units than rows it works in the rows' span."""
     n, h = H.shape
     smooth = functools.partial(apply_laplacian, laplacian, power=laplacian_power)
-    H = H if isinstance(H, LazyFeatures) else jnp.asarray(H)
     # Nearer to square, the QR factorization costs more than it saves.
     if 3 * n < 2 * h:
         span, triangle = jnp.linalg.qr(H[jnp.arange(n)].T)
@@ -67,6 +68,7 @@ def factorize(
     return Spectrum(jnp.maximum(values, 0), vectors)
 
 
+@jax.jit
 def ridge_path(Z: Float[Array, "l r"], labels: Labels, penalty: Float[ArrayLike, "#r"] = 0.0) -> RidgePath:
     """Prepare, for every C, the minimizer of ½ Σ (1 + penalty_j)‖β_j‖² + (C/2) Σ w_i ‖y_i − z_i β‖².
 
@@ -94,12 +96,14 @@ def path_weights(path: RidgePath, C: Float[ArrayLike, ""]) -> Solution:
     return checked(weights, C * path.label_trace + path.penalty_trace)
 
 
+@jax.jit
 def path_solution(path: RidgePath, C: Float[ArrayLike, ""]) -> Solution:
     """Return β at one C, for the features that `ridge_path` was given."""
     weights, status = path_weights(path, C)
     return Solution(matmul(path.directions, weights), status)
 
 
+@jax.jit
 def leave_one_out(path: RidgePath, C: Float[ArrayLike, ""]) -> Float[Array, "l c"]:
     """Predict each labeled row without its label. The row stays in the graph, and the other weights stay."""
     root = jnp.sqrt(path.labels.weights)[:, None]

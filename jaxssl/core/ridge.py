@@ -1,5 +1,6 @@
 """The closed-form solve of ELM and SS-ELM, for one setting."""
 
+import functools
 from typing import NamedTuple
 
 import chex
@@ -7,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxssl.core.features import Features, LazyFeatures
+from jaxssl.core.features import Features
 from jaxssl.core.gram import MEMORY_BUDGET, label_moments, operator_gram
 from jaxssl.core.graph import Laplacian, apply_laplacian
 from jaxssl.core.labels import Labels
@@ -23,6 +24,7 @@ class Solution(NamedTuple):
     status: Int[Array, ""]
 
 
+@jax.jit
 def solve_elm(H: Features, labels: Labels, C: Float[ArrayLike, ""]) -> Solution:
     """Minimize ½‖β‖² + (C/2) Σ w_i ‖y_i − h_i β‖² over the labeled rows, with w the labels' weights.
 
@@ -34,7 +36,7 @@ def solve_elm(H: Features, labels: Labels, C: Float[ArrayLike, ""]) -> Solution:
     >>> solve_elm(jnp.ones((2, 1)), labels, C=3.0).coef
     Array([[1.5]], dtype=float32)
     """
-    H = _indexable(H, labels)
+    chex.assert_equal_shape_prefix(labels, 1)
     if H.shape[1] <= len(labels.rows):
         gram, cross = label_moments(H, labels)
         return solve_in_units(C * gram, C * cross)
@@ -42,6 +44,7 @@ def solve_elm(H: Features, labels: Labels, C: Float[ArrayLike, ""]) -> Solution:
     return _solve_in_rows(labeled, weights * matmul(labeled, labeled.T), weights * labels.targets)
 
 
+@functools.partial(jax.jit, static_argnames=("laplacian_power", "memory_budget"))
 def solve_sselm(
     H: Features,
     laplacian: Laplacian,
@@ -65,7 +68,7 @@ def solve_sselm(
     >>> (H @ solve_sselm(H, L, labels, C=10.0, lam=1.0).coef).argmax(1)
     Array([0, 0, 1, 1], dtype=int32)
     """
-    H = _indexable(H, labels)
+    chex.assert_equal_shape_prefix(labels, 1)
     n, h = H.shape
     weights = C * jnp.zeros((n, 1), H.dtype).at[labels.rows, 0].add(labels.weights)
     targets = weights * jnp.zeros((n, labels.targets.shape[1]), H.dtype).at[labels.rows].add(labels.targets)
@@ -97,11 +100,5 @@ def checked(coef: Array, trace: Float[Array, ""]) -> Solution:
 
     A finite result proves nothing there. Every solver uses this test, so they agree on which settings fail.
     """
-    hopeless = trace * jnp.finfo(trace.dtype).eps > 0.1
+    hopeless = trace * jnp.finfo(trace.dtype).eps > 0.02
     return Solution(coef, jnp.where(hopeless, flag(True, Status.ILL_CONDITIONED), flag_not_finite(coef)))
-
-
-def _indexable(H: Features, labels: Labels) -> Features:
-    chex.assert_rank([labels.rows, labels.targets, labels.weights], [1, 2, 1])
-    chex.assert_equal_shape_prefix(labels, 1)
-    return H if isinstance(H, LazyFeatures) else jnp.asarray(H)

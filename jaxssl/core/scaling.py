@@ -1,7 +1,9 @@
 """Removing the origin and the units of a table."""
 
+import functools
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -16,6 +18,7 @@ class Scaler(NamedTuple):
     factor: Float[Array, "d"]
 
 
+@functools.partial(jax.jit, static_argnames=("standardize",))
 def fit_scaler(X: Rows, *, standardize: bool = True) -> Scaler:
     """Give every column variance one or, without `standardize`, give the columns a mean variance of one.
 

@@ -83,8 +83,13 @@ class Program(NamedTuple):
         return {name: known[name] for name in self.results}
 
 
-def plan(stages: Stages, given: Mapping[str, frozenset[str]], wanted: Collection[str]) -> list[Program]:
-    """Order the stages that `wanted` needs. `given` maps each name with a value to the axes it varies along."""
+def plan(
+    stages: Stages, given: Mapping[str, frozenset[str]], wanted: Collection[str], *, fuse: bool = True
+) -> list[Program]:
+    """Order the stages that `wanted` needs, and with `fuse` join those that can be compiled as one.
+
+    `given` maps each name that has a value to the axes along which it varies.
+    """
     axes, calls = dict(given), []
 
     def visit(name: str) -> None:
@@ -98,6 +103,9 @@ def plan(stages: Stages, given: Mapping[str, frozenset[str]], wanted: Collection
 
     for name in wanted:
         visit(name)
+
+    if not fuse:
+        return [_program([call], calls, wanted, axes[call.name]) for call in calls]
 
     groups: dict[tuple, list[Call]] = {}
     depth = dict.fromkeys(given, 0)  # how many changes between compiled and host code come before a stage

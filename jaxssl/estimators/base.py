@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
 import numpy as np
-import scipy.sparse
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
@@ -30,6 +29,7 @@ from jaxssl.estimators.resources import all_devices, require_memory
 from jaxssl.estimators.settings import checked, checked_settings
 from jaxssl.estimators.targets import Targets, read_targets, require_two_classes
 from jaxssl.numerics.blocks import ROWS
+from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.numerics.status import Status
 
 _PREDICTION_ROWS = 4096
@@ -102,7 +102,7 @@ class Estimator(BaseEstimator):
         also: Collection[str] = (),
         **given: Any,
     ) -> dict[str, Any]:
-        """Set `model_`, and return the stages named in `also`. A `given` value replaces the stage of its name."""
+        """Set `model_`, and return the stages named in `also`. A `given` value replaces its stage."""
         values = checked_settings(self) | {"X": as_rows(X, keep_sparse=self.method.sparse)} | given
         if targets is not None:
             values |= label_values(targets, targets.labeled[None], self.least_label_capacity)
@@ -125,7 +125,9 @@ class Estimator(BaseEstimator):
             results = grid.evaluate({})
 
         self._report(Status(int(results["model"].status)))
-        self.model_, self.fitted_sparse_ = results["model"], self.method.sparse and scipy.sparse.issparse(X)
+        self.model_ = results["model"]
+        # Centering would fill sparse rows in, so only a model that was fitted without it can take them.
+        self.fitted_sparse_ = isinstance(values["X"], SparseMatrix)
         if targets is not None and spreads_labels(self.method):
             warn_unreached(count_unreached(graph_parts(results["graph"]), targets.labeled))
         if targets is not None and "fitted" in results:

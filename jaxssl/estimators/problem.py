@@ -37,7 +37,11 @@ def complete_stages(stages: Stages, X: Any, searches: Iterable[str], *, regressi
 
 def label_values(targets: Targets, masks: np.ndarray, least_capacity: int = 0) -> dict[str, Any]:
     """What the "labels" stage reads, but for the mask: sizes that serve each of `masks`."""
-    capacity = min(max(round_up(masks.sum(1).max()), least_capacity), masks.shape[1])
+    counts = masks.sum(1)
+    by_design = len(counts) > 1 and counts.min() == counts.max()  # then later splits will have as many too
+    capacity = min(
+        max(int(counts[0]) if by_design else round_up(counts.max()), least_capacity), masks.shape[1]
+    )
     values = {"y": targets.values, "label_capacity": capacity}
     if targets.classes is None:
         return values

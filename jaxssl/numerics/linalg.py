@@ -6,12 +6,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-_TILE = 400
+_TILE = 500
 
 
 def matmul(a: Array, b: Array) -> Array:
     """Return `a @ b` without the reduced precision that a GPU uses by default."""
     return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
+
+
+def inner(a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[Array, "n m"]:
+    """Return `a @ b.T` at full precision, with no transposed copy. This is the layout that XLA does fastest."""
+    return jnp.inner(a, b, precision=jax.lax.Precision.HIGHEST)
 
 
 def symmetrize(A: Float[Array, "d d"]) -> Float[Array, "d d"]:

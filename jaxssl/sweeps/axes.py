@@ -9,7 +9,7 @@ import numpy as np
 from jaxssl.core.grid import Along
 
 DEVICE_AXIS = "cells"
-CHUNK_BUDGET = 2**27
+CHUNK_BUDGET = 2**26
 """The default working memory of one chunk of cells, in bytes. On a CPU, larger chunks are no faster."""
 
 

@@ -87,15 +87,15 @@ def _data(job: Job, members: np.ndarray) -> dict[str, Any]:
         truth = np.where(np.isin(truth, classes), np.searchsorted(classes, truth), -1)
 
     sparse = job.estimator.method.sparse
-    queries = as_rows(job.X if training.all() else job.X[order], keep_sparse=sparse)
     data = label_values(Targets(truth[:n], masks.any(0), classes), masks) | {
-        "X": queries if training.all() else as_rows(job.X[order[:n]], keep_sparse=sparse),
-        "queries": queries,
+        "X": as_rows(job.X if training.all() else job.X[order[:n]], keep_sparse=sparse),
         "labeled": Along("split", masks),
         "scored": Along("split", {name: mask[:, order] for name, mask in job.scored(members).items()}),
         "truth": truth,
         "task": job.task,
     }
+    if not training.all():
+        data["queries"] = as_rows(job.X[order], keep_sparse=sparse)
     return data if job.graph is None else data | {"graph": as_sparse_matrix(job.graph_of(order[:n]))}
 
 
@@ -103,8 +103,17 @@ def _with_scoring(method: Method) -> Stages:
     outputs: Stages = {"outputs": reading(method.apply, X="queries"), "status": _model_status}
     if "fitted" in method.stages:
         outputs = {**outputs, "applied": outputs["outputs"], "outputs": _prefer_fitted}
-    parts = Stage(_one_per_row, host=graph_parts)
-    return {**method.stages, **outputs, **method.sweep_stages, "errors": cell_errors, "parts": parts}
+    scoring: Stages = {
+        "queries": _same_rows,
+        "errors": cell_errors,
+        "parts": Stage(_one_per_row, host=graph_parts),
+    }
+    return {**method.stages, **outputs, **method.sweep_stages, **scoring}
+
+
+def _same_rows(X: Any) -> Any:
+    """With no rows held out, the compiler sees that work on the queries repeats work on X."""
+    return X
 
 
 def _model_status(model: Any) -> Array:

@@ -14,7 +14,7 @@ from jaxssl.core.labels import Labels
 from jaxssl.core.path import RidgePath, Spectrum, factorize, leave_one_out, path_weights, ridge_path
 from jaxssl.core.ridge import Solution
 from jaxssl.core.stages import Stages, reading
-from jaxssl.numerics.linalg import matmul
+from jaxssl.numerics.linalg import inner, matmul
 
 # Up to this many labels per output, it is cheaper to evaluate the path's directions than β for each C.
 _LABELS_PER_OUTPUT = 32
@@ -46,17 +46,17 @@ def smooth_path(labeled_features: Array, prepared: Labels, spectrum: Spectrum, l
     return ridge_path(labeled_features, prepared, lam * spectrum.values)
 
 
-def readout(basis: Basis, path: RidgePath) -> Float[Array, "n m"] | None:
+def readout(basis: Basis, path: RidgePath) -> Float[Array, "m n"] | None:
     """The value of each of the path's directions on every row, where that is the cheaper way."""
     few = path.directions.shape[1] <= _LABELS_PER_OUTPUT * path.labels.targets.shape[1]
-    return matmul(path.directions.T, basis.H.T).T if few and not isinstance(basis.H, LazyFeatures) else None
+    return inner(path.directions.T, basis.H) if few and not isinstance(basis.H, LazyFeatures) else None
 
 
 def path_outputs(
     basis: Basis, path: RidgePath, readout: Array | None, weights: Solution, intercept: Array
 ) -> Array:
     if readout is not None:
-        return matmul(readout, weights.coef) + intercept
+        return matmul(weights.coef.T, readout).T + intercept
     coef = matmul(path.directions, weights.coef)
     return outputs(basis.H, coef if basis.rotation is None else matmul(basis.rotation, coef)) + intercept
 

@@ -1,0 +1,73 @@
+"""An SS-ELM sweep against a SciPy loop that caches its Gram matrices."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from experiments.bench.harness import Comparison, Work, measure
+
+N_HIDDEN = 2000
+DECADES = np.logspace(-6, 6, 13)
+
+
+def sselm_sweep() -> Iterator[Comparison]:
+    import jaxssl
+
+    X, y = jaxssl.datasets.load("uspst")
+    masks = jaxssl.few_label_splits(y, per_class=5, n_splits=10).labeled
+    model = _estimator().fit(X, np.where(masks[0], y, -1))
+    ours = measure(through_sweep, X=X, y=y, masks=masks, repeats=5)
+    layer = model.model_.layer._asdict() | model.model_.scaler._asdict()
+    loop = measure(scipy_loop, X=X, y=y, masks=masks, **layer, repeats=0, peer=True)
+    eigh = measure(eigendecomposition, H=model.hidden_features(X), repeats=5)
+    equal = np.isclose(ours.value, loop.value, rtol=0, atol=1e-12)
+    note = f"{equal.sum()} of {equal.size} errors equal; the eigendecomposition is {eigh.warm / ours.warm:.0%} of ours"
+    yield Comparison(
+        "SS-ELM sweep: USPST, 2,000 units, 13×13 grid, 10 splits", ours, "SciPy loop", loop, note
+    )
+
+
+def _estimator() -> object:
+    import jaxssl
+
+    return jaxssl.SSELMClassifier(n_hidden=N_HIDDEN, standardize=False, weighting="binary", laplacian_power=2)
+
+
+def through_sweep(X: np.ndarray, y: np.ndarray, masks: np.ndarray) -> Work:
+    from jaxssl import Splits, sweep
+
+    estimator, grid = _estimator(), {"lam": DECADES, "C": DECADES}
+    return lambda: sweep(estimator, X, y, Splits(masks), grid, progress=False)["unlabeled_error"].values
+
+
+def scipy_loop(X: np.ndarray, y: np.ndarray, masks: np.ndarray, **layer: np.ndarray) -> Work:
+    from scipy.linalg import cho_factor, cho_solve
+    from scipy.sparse.csgraph import laplacian
+    from scipy.special import expit
+    from sklearn.neighbors import kneighbors_graph
+
+    def work() -> np.ndarray:
+        H = expit((X - layer["center"]) * layer["factor"] @ layer["weights"] + layer["bias"])
+        W = kneighbors_graph(X, 10)
+        LH = laplacian(W.maximum(W.T), normed=True).tocsr() @ H
+        smoothness, errors = LH.T @ LH, np.zeros((len(masks), len(DECADES), len(DECADES)))
+        for split, mask in enumerate(masks):
+            weighted = H[mask].T / np.bincount(y[mask])[y[mask]]
+            fit, cross = weighted @ H[mask], weighted @ np.eye(y.max() + 1)[y[mask]]
+            for i, lam in enumerate(DECADES):
+                prior = np.eye(N_HIDDEN) + lam * smoothness
+                for j, C in enumerate(DECADES):
+                    factor = cho_factor(prior + C * fit, overwrite_a=True, check_finite=False)
+                    scores = H @ cho_solve(factor, C * cross, check_finite=False)
+                    errors[split, i, j] = np.mean(scores.argmax(1) != y, where=~mask)
+        return errors
+
+    return work
+
+
+def eigendecomposition(H: np.ndarray) -> Work:
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    gram, eigh = jax.numpy.asarray(H.T @ H), jax.jit(jax.numpy.linalg.eigh)
+    return lambda: eigh(gram)[0][0].item()

@@ -1,0 +1,31 @@
+import os
+
+import jax
+import pytest
+
+from jaxssl.core.launch import QUICK_TO_COMPILE
+
+# Compilation is most of the suite's time, and its arrays are small.
+os.environ.setdefault(
+    "XLA_FLAGS", " ".join(f"--{name}={value}".lower() for name, value in QUICK_TO_COMPILE.items())
+)
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64():
+        yield
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows by one with each compilation."""
+    seen = []
+
+    def record(event, duration, **details):
+        if event.endswith("backend_compile_duration"):
+            seen.append(details)
+
+    jax.monitoring.register_event_duration_secs_listener(record)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(record)
