@@ -90,8 +90,8 @@ class RS3ML(HingeLearner):
     """
 
     method = rs3ml.RS3ML
-    lam1: NonNegative = 0.1
-    lam2: NonNegative = 0.01
+    lam1: NonNegative = 0.3
+    lam2: NonNegative = 0.003
     penalty: rs3ml.Penalty = "l1"
     n_neighbors: Count = 10
     use_similarity: bool = True
