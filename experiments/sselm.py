@@ -85,7 +85,7 @@ def cross_validation(y: np.ndarray, n_labeled: int, n_test: int) -> jaxssl.Split
 
 
 def by_validation(result: xr.Dataset) -> xr.Dataset:
-    """Each split's errors at its lowest validation error. Tied settings are averaged, for every method alike."""
+    """Each split's errors at its lowest validation error. Tied settings are averaged."""
     errors = result[["unlabeled_error", "validation_error", "test_error"]]
     settings = [name for name in errors.dims if name != "split"]
     validation = errors["validation_error"]

@@ -1,8 +1,10 @@
 """The Gaussian (RBF) kernel, and features whose inner products reproduce it."""
 
+import functools
 from typing import NamedTuple
 
 import chex
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
@@ -47,6 +49,7 @@ def choose_landmarks(X: Rows, *, n_landmarks: int) -> Float[Array, "m d"]:
     return take(X, jnp.argsort(row_keys(X))[np.arange(n_landmarks) * n // n_landmarks])
 
 
+@functools.partial(jax.jit, static_argnames="n_landmarks")
 def fit_kernel_map(X: Rows, kernel_width: ScalarLike = 1.0, *, n_landmarks: int) -> KernelMap:
     """Prepare features H with HHᵀ ≈ K (Williams and Seeger 2001); equal to K if every row is a landmark.
 
@@ -67,6 +70,7 @@ def fit_kernel_map(X: Rows, kernel_width: ScalarLike = 1.0, *, n_landmarks: int)
     return KernelMap(landmarks, width, jnp.linalg.cholesky(rbf_kernel(landmarks, landmarks, width) + ridge))
 
 
+@jax.jit
 def kernel_features(kernel: KernelMap, X: Rows) -> Float[Array, "n m"]:
     """Return the features of any rows. Costs O(n·m² + n·m·d)."""
 

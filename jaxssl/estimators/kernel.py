@@ -2,9 +2,9 @@
 
 import sys
 
-from jaxssl.estimators.elm import GraphEstimator
 from jaxssl.estimators.kinds import Classifier
 from jaxssl.estimators.settings import Count, NonNegative, Positive
+from jaxssl.estimators.shared import GraphEstimator
 from jaxssl.methods.elm.laprls import LAPRLS
 from jaxssl.methods.elm.lapsvm import LAPSVM
 from jaxssl.methods.elm.tsvm import TSVM as TSVM_METHOD

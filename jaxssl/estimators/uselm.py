@@ -8,9 +8,9 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin
 
 from jaxssl.core.gram import MEMORY_BUDGET
-from jaxssl.estimators.elm import GraphEstimator, HiddenLayerEstimator
 from jaxssl.estimators.kinds import Embedder
 from jaxssl.estimators.settings import Count, NonNegative, checked
+from jaxssl.estimators.shared import GraphEstimator, HiddenLayerEstimator
 from jaxssl.methods.elm.uselm import USELM as USELM_METHOD
 
 

@@ -1,5 +1,7 @@
 """The Laplacian SVM (Belkin, Niyogi and Sindhwani 2006): LapRLS with a squared hinge."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
@@ -19,6 +21,7 @@ from jaxssl.numerics.status import Status, flag
 _MAX_STEPS = 200
 
 
+@functools.partial(jax.jit, static_argnames="laplacian_power")
 def solve_lapsvm(
     H: Float[Array, "n h"],
     laplacian: Laplacian,
@@ -41,7 +44,7 @@ def solve_lapsvm(
     Array([0, 0, 1, 1], dtype=int32)
     """
     values, vectors = factorize(H, laplacian, laplacian_power=laplacian_power)
-    path = ridge_path(matmul(jnp.asarray(H)[labels.rows], vectors), labels, lam * values)
+    path = ridge_path(matmul(H[labels.rows], vectors), labels, lam * values)
     weights, status = hinge_weights(path, C)
     return Solution(matmul(vectors, matmul(path.directions, weights)), status)
 

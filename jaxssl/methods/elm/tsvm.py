@@ -27,6 +27,7 @@ class Hyperplanes(NamedTuple):
     status: Int[Array, ""]
 
 
+@jax.jit
 def solve_tsvm(
     H: Float[Array, "n h"], labels: Labels, C: ScalarLike, unlabeled_weight: ScalarLike = 1.0
 ) -> Hyperplanes:

@@ -1,5 +1,8 @@
 """The unsupervised extreme learning machine (Huang, Song, Gupta and Wu 2014): a smooth embedding."""
 
+import functools
+
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, ScalarLike
 
@@ -13,6 +16,7 @@ from jaxssl.methods.elm.hidden import HIDDEN, apply_elm, model_outputs
 from jaxssl.numerics.linalg import matmul
 
 
+@functools.partial(jax.jit, static_argnames=("n_components", "memory_budget"))
 def solve_uselm(
     H: Features, spectrum: Spectrum, lam: ScalarLike, *, n_components: int, memory_budget: int = MEMORY_BUDGET
 ) -> Solution:
@@ -21,7 +25,7 @@ def solve_uselm(
     `spectrum` is `factorize(H, L)`. HᵀH may be singular, so this solves for 1/γ; a direction that H lacks
     comes back as zeros. The embedding is `H @ coef`. Costs O(nh² + h³).
 
-    >>> import jax, jaxssl
+    >>> import jaxssl
     >>> X = jnp.array([[0.0], [1.0], [8.0], [9.0]])
     >>> H = jaxssl.hidden_features(jaxssl.random_layer(jax.random.key(0), X, n_hidden=20), X)
     >>> L = jaxssl.graph_laplacian(jaxssl.neighbor_graph(jaxssl.nearest_neighbors(X, 1)))
