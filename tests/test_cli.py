@@ -73,7 +73,8 @@ def test_a_table_with_no_header(fruit, capsys):
 
     table.drop(columns="kind").to_csv("new.data", header=False, index=False)
     assert run("predict model new.data --output new.csv") == 0
-    assert read("new.csv")["predicted"].tolist() == fruit.tolist()
+    # The label comes from the model, not from this file, so it must not become a formula in it.
+    assert read("new.csv")["predicted"].tolist() == ["'=apple", "pear"] * 30
     table.assign(extra=1).to_csv("new.data", header=False, index=False)
     assert run("predict model new.data --output new.csv") == 1
     assert "needs the 4 columns" in capsys.readouterr().err

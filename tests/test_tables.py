@@ -4,6 +4,7 @@ import csv
 import datetime
 import re
 import sys
+from zipfile import ZipFile
 
 import numpy as np
 import openpyxl
@@ -161,6 +162,11 @@ def test_a_header_is_told_from_data(read, text, target, X, y):
     assert (problem.X.tolist(), problem.y.tolist()) == (X, y)
 
 
+def test_one_stray_word_does_not_make_a_header(read):
+    with pytest.raises(TableError, match="Row 1, column '1': 'about 2'"):
+        read_problem(read("about 2,3,1\n3,4,2\n0,5,1\n", ["3"]), "3")
+
+
 @pytest.mark.parametrize(
     ("labels", "unlabeled", "y", "classes"),
     [
@@ -280,6 +286,18 @@ def test_a_workbook_keeps_its_sheets_and_formats(workbook, tmp_path):
     assert sheet["D2"].data_type == sheet["D3"].data_type == "s"
     assert cells(tmp_path / "out.csv")[1] == ["00017", "1.5", "red", "'=1+1", "apple", "a", "0.5"]
     assert pq.read_table(tmp_path / "out.parquet")["mass"].to_pylist() == [1.5, -2.25, 1200.5, None, 4, 0.5]
+
+
+def test_a_formula_is_read_as_its_saved_value(workbook, tmp_path):
+    workbook.active["B2"] = "=3/2"
+    workbook.save(tmp_path / "raw.xlsx")
+    with ZipFile(tmp_path / "raw.xlsx") as raw, ZipFile(tmp_path / "in.xlsx", "w") as calculated:
+        for name in raw.namelist():
+            calculated.writestr(name, re.sub(rb"</f><v ?(/>|></v>)", b"</f><v>1.5</v>", raw.read(name)))
+    table = read_table(tmp_path / "in.xlsx", ["kind"])
+    assert_clean(table)
+    write_table(tmp_path / "out.xlsx", table, ADDED)
+    assert pd.read_excel(tmp_path / "out.xlsx")["mass"][0] == 1.5
 
 
 def test_two_likely_sheets_need_a_choice(workbook, tmp_path):

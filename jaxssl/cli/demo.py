@@ -78,7 +78,7 @@ def _print_row(name: str, *cells: str) -> None:
 
 def _figure(grid: xr.DataArray, picked: dict[str, xr.DataArray], uci: xr.DataArray) -> Figure:
     figure = Figure(figsize=(13, 3.9), layout="constrained")
-    left, middle, right = figure.subplots(1, 3, width_ratios=(4, 1.8, 4.8))
+    left, middle, right = figure.subplots(1, 3, width_ratios=(3.6, 1.7, 5.2), gridspec_kw={"wspace": 0.06})
     plots.grid_heatmap(grid, "C", "lam", ax=left).set_title("SS-ELM on digits (star: lowest error)")
     plots.method_comparison(picked, ax=middle).set_title("Digits, tuned by\nleave-one-out")
     plots.method_comparison(uci, "data set", ax=right).set_title("Nearest labeled row")

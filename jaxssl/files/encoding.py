@@ -9,7 +9,7 @@ import numpy as np
 import optax
 from sklearn.base import BaseEstimator
 
-from jaxssl.files.registry import known_classes, signature
+from jaxssl.files.registry import known_classes
 
 
 class NotSaved:
@@ -44,7 +44,7 @@ def encode(value: Any, arrays: dict[str, np.ndarray], where: str) -> Any:
     if isinstance(value, optax.GradientTransformation | NotSaved):
         warnings.warn(f"{where} is code and is not saved. It is needed only to fit again.", stacklevel=2)
         return {"not_saved": None}
-    if known_classes().get(signature(type(value))) is not type(value):
+    if type(value) not in known_classes().values():
         raise TypeError(
             f"Can't save {where}, a {type(value).__name__}: a model file holds only arrays, plain values "
             "and jaxssl's own classes."

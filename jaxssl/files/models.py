@@ -46,9 +46,10 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Raises `FileFormatError` for a file that is damaged, foreign, or from a newer format.
     """
-    with reading(path, "model") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-        manifest = json.loads(archive[_MANIFEST])
+    with reading(path, "model") as file, zipfile.ZipFile(file) as archive:
+        manifest = json.loads(archive.read(_MANIFEST))
         check_format(path, manifest["format"], FORMAT_VERSION)
-        if damaged := archive.zip.testzip():
+        if damaged := archive.testzip():
             raise ValueError(f"wrong checksum for {damaged}")
-        return decode(manifest["model"], archive)
+        with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+            return decode(manifest["model"], arrays)

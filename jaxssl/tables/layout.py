@@ -121,12 +121,14 @@ def _is_header(rows: list[list[Any]], names: list[str]) -> bool:
     counting = any(top == [str(i + first) for i in range(len(top))] for first in (0, 1))
     if counting or any(name in top and not 0 < int(name) <= len(top) for name in names if name.isdecimal()):
         return True
-    recurs = False
+    recurs, over_numbers = False, []
     for column, title in enumerate(top):
         below = [row[column] for row in rows[1:] if column < len(row) and not is_missing(row[column])]
-        if below and all(map(looks_numeric, below)) and not (is_missing(title) or looks_numeric(title)):
-            return True
+        if below and all(map(looks_numeric, below)) and not is_missing(title):
+            over_numbers.append(title)
         recurs |= title in map(fold, below)
+    if over_numbers:
+        return sum(map(looks_numeric, over_numbers)) <= len(over_numbers) / 2
     return not recurs and not any(map(looks_numeric, top))
 
 

@@ -11,7 +11,7 @@ from jaxssl.sweeps.sweep import sweep
 
 _GRID = {
     "weight_scale": [0.25, 1.0, 4.0],
-    "lam": [0.0, *np.logspace(-3, 2, 6)],
+    "lam": [0.0, *np.logspace(-3, 3, 7)],
     "C": np.logspace(-3, 6, 19),
 }
 
