@@ -57,7 +57,7 @@ def read_numbers(table: Table, name: str, decimal: str, unit: str | None = None)
             raise table.fault(name, row, f"does not use the decimal mark {decimal!r} of the other numbers.")
         if number is None or not abs(number.value) < np.inf:
             raise table.fault(
-                name, row, "is not a finite number. Correct or empty the cell, or delete the row."
+                name, row, "is not a finite number. Correct or empty it, or --ignore the column."
             )
         if number.unit != unit and number != (0, ""):
             expected = f"in {unit!r}" if unit else "a plain number"
