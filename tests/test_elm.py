@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse
+from sklearn.datasets import make_moons
 
 from jaxssl import ELMClassifier, ELMRegressor, SSELMClassifier, SSELMRegressor, UnreachedRowsWarning
 from tests import reference
@@ -17,7 +18,7 @@ TARGETS = np.column_stack([X[:, 0] + 50, np.sin(X[:, 1])])
 def test_classifier_equals_numpy_on_the_users_graph(h):
     model = SSELMClassifier(n_hidden=h, C=30, lam=0.5).fit(X, PARTIAL, graph=scipy.sparse.csr_array(W))
     H = model.hidden_features(X)
-    expected = reference.sselm(H, reference.laplacian(W, power=2), *reference.class_system(PARTIAL), 30, 0.5)
+    expected = reference.sselm(H, reference.laplacian(W), *reference.class_system(PARTIAL), 30, 0.5)
     np.testing.assert_allclose(model.coef_, expected, atol=1e-9)
     np.testing.assert_allclose(model.decision_function(X), H @ expected, atol=1e-9)
     np.testing.assert_array_equal(model.transduction_, np.where(PARTIAL < 0, (H @ expected).argmax(1), y))
@@ -38,6 +39,13 @@ def test_elm_is_ridge_regression_and_sselm_without_its_graph(h):
     weighted = ELMClassifier(n_hidden=h, C=3, balanced=True).fit(X, PARTIAL)
     np.testing.assert_allclose(
         SSELMClassifier(n_hidden=h, C=3, lam=0).fit(X, PARTIAL).coef_, weighted.coef_, atol=1e-10
+    )
+
+
+def test_defaults_follow_two_moons_from_two_labels_each():
+    moons, sides = make_moons(300, noise=0.05, random_state=1)
+    assert (
+        np.mean(SSELMClassifier().fit(moons, reference.first_labels(sides, 2)).transduction_ != sides) < 0.03
     )
 
 

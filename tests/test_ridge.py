@@ -6,6 +6,7 @@ import pytest
 
 import jaxssl
 from jaxssl import Status
+from jaxssl.core import gram
 from jaxssl.numerics import blocks, linalg
 from tests import reference
 
@@ -97,6 +98,7 @@ def test_float32_is_right_or_flagged(h):
 
 def test_streaming_in_panels_blocks_and_tiles_equals_numpy(x64, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_ELEMENTS", 200)
+    monkeypatch.setattr(gram, "_ROWS_PER_PRODUCT", 9)
     monkeypatch.setattr(linalg, "_TILE", 8)
     H, laplacian, labels, layer = parts(23)
     lazy = jaxssl.LazyFeatures(layer, X)

@@ -49,7 +49,7 @@ class Comparison(NamedTuple):
 
 
 def measure(case: Callable[..., Work], *, repeats: int = 2, peer: bool = False, **arguments: Any) -> Timing:
-    """Time `case(**arguments)()` once cold and `repeats` times warm, with `peer` in the peers' environment."""
+    """Time `case(**arguments)()` once cold, then `repeats` times warm; a `peer` in its own environment."""
     environment = {name: value for name, value in os.environ.items() if name not in _HANDICAPS}
     with tempfile.TemporaryDirectory() as folder:
         np.savez(Path(folder, "arguments.npz"), **arguments)

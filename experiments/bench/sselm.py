@@ -21,7 +21,7 @@ def sselm_sweep() -> Iterator[Comparison]:
     loop = measure(scipy_loop, X=X, y=y, masks=masks, **layer, repeats=0, peer=True)
     eigh = measure(eigendecomposition, H=model.hidden_features(X), repeats=5)
     equal = np.isclose(ours.value, loop.value, rtol=0, atol=1e-12)
-    note = f"{equal.sum()} of {equal.size} errors equal; the eigendecomposition is {eigh.warm / ours.warm:.0%} of ours"
+    note = f"{equal.sum()} of {equal.size} errors equal; eigh takes {eigh.warm / ours.warm:.0%} of our time"
     yield Comparison(
         "SS-ELM sweep: USPST, 2,000 units, 13×13 grid, 10 splits", ours, "SciPy loop", loop, note
     )

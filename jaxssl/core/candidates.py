@@ -16,7 +16,7 @@ _FAR = 1e30
 
 
 def nearest_groups(Z: Float[Array, "n d"], count: int) -> tuple[Int[Array, "n m"], Float[Array, "n"]]:
-    """Return the rows in each row's `count` nearest groups, and a squared distance that no other row is under.
+    """Return the members of each row's `count` nearest groups, and a squared distance that all others exceed.
 
     `Z` is centered and of moderate size. Indices from n upward are padding.
     """

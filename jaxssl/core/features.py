@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import chex
@@ -15,13 +16,14 @@ from jaxssl.numerics.rows import Rows, column_means, radius, squared_distances_t
 
 Activation = Literal["sigmoid", "gaussian", "tanh", "relu", "fourier"]
 
-# Each activation, and the half-widths of its uniform weights and biases on rows of radius one.
-_UNITS = {
-    "sigmoid": (lambda z: 0.5 + 0.5 * jnp.tanh(z / 2), 4.0, 1.0),  # four times as fast as jax.nn.sigmoid
-    "tanh": (jnp.tanh, 2.0, 1.0),
-    "relu": (jax.nn.relu, 2.0, 1.0),
-    "fourier": (jnp.cos, 2.0, jnp.pi),
+# Each activation, and the half-width of its weights on rows of radius one.
+_UNITS: dict[str, tuple[Callable, float]] = {
+    "sigmoid": (lambda z: 0.5 + 0.5 * jnp.tanh(z / 2), 4.0),  # four times as fast as jax.nn.sigmoid
+    "tanh": (jnp.tanh, 2.0),
+    "relu": (jax.nn.relu, 2.0),
+    "fourier": (jnp.cos, 2.0),
 }
+_FEW_COLUMNS = 8
 
 
 class HiddenLayer(NamedTuple):
@@ -53,14 +55,17 @@ def random_layer(
     # One draw compiles faster than two, and float32 gives the same units with and without x64.
     draw = jax.random.uniform(key, (d + 1, n_hidden), jnp.float32, -1 + 2**-23, 1).astype(X.dtype)
     a, b, center = draw[:-1], draw[-1], column_means(X)
+    # On one scale, few columns give only a few distinct features, too smooth to follow a curved class.
+    sharpness = weight_scale * max(1, _FEW_COLUMNS / d)
     if activation == "gaussian":
         centers = center[:, None] + a * radius(X) * (3 / d) ** 0.5
-        return HiddenLayer(centers, (1 + b / 2) * weight_scale / radius(X))
+        return HiddenLayer(centers, (1 + b / 2) * sharpness / radius(X))
     if activation == "fourier":
-        a = jax.scipy.special.erfinv(a)
-    _, weight_width, bias_width = _UNITS[activation]
-    weights = a * (weight_width * weight_scale / radius(X))
-    return HiddenLayer(weights, b * bias_width - matmul(center, weights))
+        a, b = jax.scipy.special.erfinv(a), b * jnp.pi
+    else:
+        b = b * jnp.maximum(1, 3 * sharpness - 2)  # so that sharp units don't all turn at the center
+    weights = a * (_UNITS[activation][1] * sharpness / radius(X))
+    return HiddenLayer(weights, b - matmul(center, weights))
 
 
 @functools.partial(jax.jit, static_argnames=("activation",))

@@ -1,47 +1,66 @@
 """Gram matrices of hidden features, summed over blocks of rows."""
 
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxssl.core.features import Features, LazyFeatures, hidden_features
+from jaxssl.core.graph import Laplacian, apply_laplacian, laplacian_rows
 from jaxssl.core.labels import Labels
-from jaxssl.numerics.blocks import block_size, sum_blocks
-from jaxssl.numerics.linalg import matmul, mirror_upper, upper_product
+from jaxssl.numerics.blocks import sum_blocks
+from jaxssl.numerics.linalg import join_tiles, matmul, upper_tiles
 
 MEMORY_BUDGET = 2**30
 """The default size in bytes of the largest piece of H that is stored at once."""
+_ROWS_PER_PRODUCT = 2048
+
+
+def feature_gram(H: Features) -> Float[Array, "h h"]:
+    """Return HᵀH."""
+
+    def product(rows: Array, real: Array) -> list:
+        block = H[rows] * real[:, None]
+        return upper_tiles(block, block)
+
+    return join_tiles(sum_blocks(product, H.shape[0], _ROWS_PER_PRODUCT))
 
 
 def label_moments(H: Features, labels: Labels) -> tuple[Float[Array, "h h"], Float[Array, "h c"]]:
-    """Return HᵀWH and HᵀWY over the labeled rows, with W the labels' weights. Costs O(lh²)."""
+    """Return HᵀWH and HᵀWY over the labeled rows, with W the labels' weights. Costs O(lh²), padding aside."""
 
-    def moments(block: Array, real: Array) -> tuple[Array, Array]:
+    def moments(block: Array, real: Array) -> tuple[list, Array]:
         root = jnp.sqrt(labels.weights[block] * real)[:, None]
-        weighted = root * H[labels.rows[block]]
-        return upper_product(weighted, weighted), matmul((root * labels.targets[block]).T, weighted)
 
-    gram, cross = sum_blocks(moments, len(labels.rows), block_size(H.shape[1]))
-    return mirror_upper(gram), cross.T
+        def compute() -> tuple[list, Array]:
+            weighted = root * H[labels.rows[block]]
+            return upper_tiles(weighted, weighted), matmul((root * labels.targets[block]).T, weighted)
 
-
-def operator_gram(
-    H: Features, operator: Callable[[Array], Array], *, memory_budget: int = MEMORY_BUDGET
-) -> Float[Array, "h h"]:
-    """Return HᵀAH for a symmetric n×n matrix A that is given by its product, `operator(F) = AF`.
-
-    A mixes rows, so lazy features are taken in panels of columns, each of at most `memory_budget` bytes.
-    """
-    n, h = H.shape
-    if not isinstance(H, LazyFeatures):
-        mixed = operator(H)
-        blocks = sum_blocks(
-            lambda rows, real: upper_product(H[rows], mixed[rows] * real[:, None]), n, block_size(h)
+        return jax.lax.cond(
+            root.any(), compute, lambda: jax.tree.map(jnp.zeros_like, jax.eval_shape(compute))
         )
-        return mirror_upper(blocks)
 
+    tiles, cross = sum_blocks(moments, len(labels.rows), _ROWS_PER_PRODUCT)
+    return join_tiles(tiles), cross.T
+
+
+def roughness(
+    H: Features, laplacian: Laplacian, *, power: int = 1, memory_budget: int = MEMORY_BUDGET
+) -> Float[Array, "h h"]:
+    """Return HᵀLᵖH. L mixes rows, so lazy features go in panels of columns, of `memory_budget` bytes each."""
+    if isinstance(H, LazyFeatures):
+        return _roughness_in_panels(H, laplacian, power, memory_budget)
+    # The result is FᵀLF or (LF)ᵀ(LF), and that last product with L need not be stored.
+    F = apply_laplacian(laplacian, H, power=(power - 1) // 2)
+
+    def product(rows: Array, real: Array) -> list:
+        rough = laplacian_rows(laplacian, F, rows) * real[:, None]
+        return upper_tiles(F[rows] if power % 2 else rough, rough)
+
+    return join_tiles(sum_blocks(product, len(H), _ROWS_PER_PRODUCT))
+
+
+def _roughness_in_panels(H: LazyFeatures, laplacian: Laplacian, power: int, memory_budget: int) -> Array:
+    n, h = H.shape
     panels = -(-h // max(memory_budget // (n * H.dtype.itemsize), 1))
     width = -(-h // panels)
     # By symmetry a panel need only meet itself and the half of the columns that follow it in a circle.
@@ -50,14 +69,15 @@ def operator_gram(
     def fill(gram: Array, first: Array) -> tuple[Array, None]:
         columns = (first + jnp.arange(reach)) % h
         panel, partners = H.units(columns[:width]), H.units(columns)
-        mixed = operator(hidden_features(panel.layer, panel.X, activation=panel.activation))
+        F = hidden_features(panel.layer, panel.X, activation=panel.activation)
+        F = apply_laplacian(laplacian, F, power=power - 1)
 
         def product(rows: Array, real: Array) -> Array:
-            return matmul(jax.lax.optimization_barrier(mixed[rows].T * real), partners[rows])
+            rough = jax.lax.optimization_barrier(laplacian_rows(laplacian, F, rows).T * real)
+            return matmul(rough, partners[rows])
 
-        strip = sum_blocks(product, n, block_size(reach))
-        return gram.at[columns[:width, None], columns].set(strip).at[columns[:, None], columns[:width]].set(
-            strip.T
-        ), None
+        strip = sum_blocks(product, n, _ROWS_PER_PRODUCT)
+        gram = gram.at[columns[:width, None], columns].set(strip)
+        return gram.at[columns[:, None], columns[:width]].set(strip.T), None
 
     return jax.lax.scan(fill, jnp.zeros((h, h), H.dtype), width * jnp.arange(panels))[0]

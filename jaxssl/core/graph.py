@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxssl.core.neighbors import Neighbors
+from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.sparse import SparseMatrix, from_entries
 
 Weighting = Literal["binary", "heat", "local"]
@@ -88,6 +89,19 @@ def apply_laplacian(laplacian: Laplacian, F: Float[Array, "n m"], *, power: int 
     Array([-1.,  2., -1.], dtype=float32)
     """
     chex.assert_shape(F, (len(laplacian.diagonal), None))
-    diagonal, affinity = laplacian
-    F = jnp.asarray(F, jnp.result_type(F, diagonal))
-    return jax.lax.fori_loop(0, power, lambda _, F: diagonal[:, None] * F - affinity.times(F), F)
+
+    def multiply(_: Array, F: Array) -> Array:
+        return map_blocks(functools.partial(laplacian_rows, laplacian, F), len(F), block_size(4 * F.shape[1]))
+
+    return (
+        jax.lax.fori_loop(0, power, multiply, F.astype(jnp.result_type(F, laplacian.diagonal)))
+        if power
+        else F
+    )
+
+
+def laplacian_rows(
+    laplacian: Laplacian, F: Float[Array, "n m"], rows: Int[Array, "b"]
+) -> Float[Array, "b m"]:
+    """Return these rows of LF."""
+    return laplacian.diagonal[rows, None] * F[rows] - laplacian.affinity.times(F, rows)

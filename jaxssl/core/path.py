@@ -25,8 +25,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxssl.core.features import Features
-from jaxssl.core.gram import MEMORY_BUDGET, operator_gram
-from jaxssl.core.graph import Laplacian, apply_laplacian
+from jaxssl.core.gram import MEMORY_BUDGET, roughness
+from jaxssl.core.graph import Laplacian
 from jaxssl.core.labels import Labels
 from jaxssl.core.ridge import Solution, checked
 from jaxssl.numerics.linalg import matmul
@@ -56,15 +56,16 @@ def factorize(
 ) -> Spectrum:
     """Diagonalize HᵀLᵖH. Costs O(nh·min(n, h)): with many more units than rows it works in the rows' span."""
     n, h = H.shape
-    smooth = functools.partial(apply_laplacian, laplacian, power=laplacian_power)
+    gram = functools.partial(
+        roughness, laplacian=laplacian, power=laplacian_power, memory_budget=memory_budget
+    )
     # Nearer to square, the QR factorization costs more than it saves.
     if 3 * n < 2 * h:
         span, triangle = jnp.linalg.qr(H[jnp.arange(n)].T)
-        values, vectors = jnp.linalg.eigh(operator_gram(triangle.T, smooth), symmetrize_input=False)
+        values, vectors = jnp.linalg.eigh(gram(triangle.T), symmetrize_input=False)
         vectors = matmul(span, vectors)
     else:
-        gram = operator_gram(H, smooth, memory_budget=memory_budget)
-        values, vectors = jnp.linalg.eigh(gram, symmetrize_input=False)
+        values, vectors = jnp.linalg.eigh(gram(H), symmetrize_input=False)
     return Spectrum(jnp.maximum(values, 0), vectors)
 
 

@@ -9,11 +9,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxssl.core.features import Features
-from jaxssl.core.gram import MEMORY_BUDGET, label_moments, operator_gram
+from jaxssl.core.gram import MEMORY_BUDGET, label_moments, roughness
 from jaxssl.core.graph import Laplacian, apply_laplacian
 from jaxssl.core.labels import Labels
-from jaxssl.numerics.blocks import block_size, sum_blocks
-from jaxssl.numerics.linalg import matmul
+from jaxssl.numerics.linalg import inner, matmul
 from jaxssl.numerics.status import Status, flag, flag_not_finite
 
 
@@ -41,7 +40,7 @@ def solve_elm(H: Features, labels: Labels, C: Float[ArrayLike, ""]) -> Solution:
         gram, cross = label_moments(H, labels)
         return solve_in_units(C * gram, C * cross)
     labeled, weights = H[labels.rows], C * labels.weights[:, None]
-    return _solve_in_rows(labeled, weights * matmul(labeled, labeled.T), weights * labels.targets)
+    return _solve_in_rows(labeled, weights * inner(labeled, labeled), weights * labels.targets)
 
 
 @functools.partial(jax.jit, static_argnames=("laplacian_power", "memory_budget"))
@@ -70,17 +69,16 @@ def solve_sselm(
     """
     chex.assert_equal_shape_prefix(labels, 1)
     n, h = H.shape
+    if h <= n:
+        gram, cross = label_moments(H, labels)
+        rough = roughness(H, laplacian, power=laplacian_power, memory_budget=memory_budget)
+        return solve_in_units(C * gram + lam * rough, C * cross)
+    stored = H[jnp.arange(n)]
+    kernel = inner(stored, stored)
     weights = C * jnp.zeros((n, 1), H.dtype).at[labels.rows, 0].add(labels.weights)
-    targets = weights * jnp.zeros((n, labels.targets.shape[1]), H.dtype).at[labels.rows].add(labels.targets)
-
-    def penalty(F: Array) -> Array:
-        return weights * F + lam * apply_laplacian(laplacian, F, power=laplacian_power)
-
-    if h > n:
-        stored = H[jnp.arange(n)]
-        return _solve_in_rows(stored, penalty(matmul(stored, stored.T)), targets)
-    cross = sum_blocks(lambda rows, real: matmul(targets[rows].T * real, H[rows]), n, block_size(h))
-    return solve_in_units(operator_gram(H, penalty, memory_budget=memory_budget), cross.T)
+    targets = jnp.zeros((n, labels.targets.shape[1]), H.dtype).at[labels.rows].add(labels.targets)
+    weighted_kernel = weights * kernel + lam * apply_laplacian(laplacian, kernel, power=laplacian_power)
+    return _solve_in_rows(stored, weighted_kernel, weights * targets)
 
 
 def solve_in_units(gram: Float[Array, "h h"], cross: Float[Array, "h c"]) -> Solution:

@@ -39,7 +39,7 @@ _SIZE_SETTINGS = ("n_hidden", "n_landmarks", "n_neighbors", "memory_budget")
 STATUS_MESSAGES = {
     Status.NOT_CONVERGED: "ran out of steps before it converged. Allow it more steps.",
     Status.COLLAPSED: "collapsed to zero: the penalties outweigh the labels. Lower them.",
-    Status.ILL_CONDITIONED: "is too ill-conditioned to solve in float64. Lower C, or the weight of the graph.",
+    Status.ILL_CONDITIONED: "is too ill-conditioned to solve in float64. Lower C or the graph's weight.",
     Status.NO_TRIPLETS: "has no triplet to learn from: some class needs at least two labeled rows.",
     Status.NOT_FINITE: "gave NaN or infinity. Try less extreme settings.",
 }

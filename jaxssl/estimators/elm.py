@@ -108,7 +108,7 @@ class ELMRegressor(CenteredRegressor, _ELM):
     weight_scale: Positive = 0.5
 
     def partial_fit(self, X: Any, y: Any) -> Self:
-        """Add a batch to the rows seen so far. The first fixes the columns' scales, so it should be typical."""
+        """Add a batch to the rows seen so far. The first fixes the columns' scales: make it typical."""
         with self._fitting():
             self._add_batch(X, y)
         return self

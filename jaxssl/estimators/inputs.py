@@ -66,7 +66,7 @@ def check_graph(graph: Any, n_rows: int) -> Any:
     """Return the user's affinity matrix W as a CSR array. One that is not symmetric becomes (W + Wᵀ)/2."""
     if np.shape(graph) != (n_rows, n_rows):
         raise ValueError(
-            f"The graph has the shape {np.shape(graph)}, but X has {n_rows} rows: it must be {n_rows}×{n_rows}."
+            f"The graph has the wrong shape, {np.shape(graph)}: for this X it must be {n_rows}×{n_rows}."
         )
     W = scipy.sparse.coo_array(graph, dtype=np.float64)
     if (bad := ~np.isfinite(W.data) | (W.data < 0)).any():

@@ -1,4 +1,4 @@
-"""What a fit and a sweep both put around a method's stages: labels, neighbor search and the reach of labels."""
+"""What a fit and a sweep both add to a method's stages: labels, neighbor search and the labels' reach."""
 
 import warnings
 from collections.abc import Iterable
@@ -70,8 +70,8 @@ def count_unreached(parts: np.ndarray, labeled: np.ndarray) -> int:
 def warn_unreached(count: int, where: str = "") -> None:
     if count:
         warnings.warn(
-            f"{count} rows{where} lie in parts of the graph that no label can reach, so their outputs rest on the "
-            "features alone. Label one row in each such part, or raise n_neighbors.",
+            f"{count} rows{where} lie in parts of the graph that no label can reach, so their outputs "
+            "rest on the features alone. Label one row in each such part, or raise n_neighbors.",
             UnreachedRowsWarning,
             stacklevel=4,
         )

@@ -38,7 +38,6 @@ class SSELMClassifier(Classifier, _SSELM):
 
     C: Positive = 1e4
     lam: NonNegative = 100.0
-    laplacian_power: Count = 2
 
 
 class SSELMRegressor(CenteredRegressor, _SSELM):

@@ -54,7 +54,8 @@ def class_targets(y: Any) -> Targets:
     if given.dtype.kind == "f" and (odd := ~np.isfinite(given) | (np.round(given) != given)).any():
         raise ValueError(
             f"Unknown label type: y is continuous or infinite, such as {given[odd][0]} in row "
-            f"{np.flatnonzero(~unlabeled)[odd][0]}. Classes are whole numbers or text; for real values use a regressor."
+            f"{np.flatnonzero(~unlabeled)[odd][0]}. Classes are whole numbers or text; "
+            "for real values use a regressor."
         )
     classes, positions = np.unique(given, return_inverse=True)
     values = np.full(len(y), -1)
@@ -65,8 +66,8 @@ def class_targets(y: Any) -> Targets:
 def require_two_classes(classes: np.ndarray) -> None:
     if len(classes) < 2:
         raise ValueError(
-            f"The labeled rows hold only 1 class, {classes.tolist()[0]!r}; at least 2 are needed. Note that -1 marks "
-            "unlabeled rows: to use it as a class, rename it, for instance with np.where(y == -1, 0, y)."
+            f"The labeled rows hold only 1 class, {classes.tolist()[0]!r}; at least 2 are needed. "
+            "Note that -1 marks unlabeled rows: to use it as a class, rename it, as in np.where(y == -1, 0, y)."
         )
 
 

@@ -24,40 +24,63 @@ def map_blocks(function: Callable[[Int[Array, "b"]], Any], n: int, size: int) ->
     """Call `function(rows)` on the indices 0..n-1, about `size` at a time, and join the results."""
     if n <= size:
         return function(jnp.arange(n))
-    rows, _ = _blocks(n, size)
-    stacked = _shared(lambda rows: jax.lax.map(function, rows), PartitionSpec(ROWS))(rows)
-    return jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:])[:n], stacked)
+
+    def fill(start: Array, share: int) -> Any:
+        blocks, b = _even_blocks(share, size)
+        shapes = jax.eval_shape(function, jnp.arange(b))
+
+        def write(block: Array, results: Any) -> Any:
+            at = jnp.minimum(block * b, share - b)  # the last block overlaps, so nothing is padded and cut
+            part = function(jnp.minimum(start + at + jnp.arange(b), n - 1))
+            return jax.tree.map(
+                lambda whole, part: jax.lax.dynamic_update_slice_in_dim(whole, part, at, 0), results, part
+            )
+
+        return jax.lax.fori_loop(
+            0, blocks, write, jax.tree.map(lambda a: jnp.zeros((share, *a.shape[1:]), a.dtype), shapes)
+        )
+
+    return _on_each_device(fill, lambda parts: parts.reshape(-1, *parts.shape[2:])[:n], n)
 
 
 def sum_blocks(function: Callable[[Int[Array, "b"], Bool[Array, "b"]], Any], n: int, size: int) -> Any:
     """Sum `function(rows, real)` over blocks of the indices 0..n-1. `real` is False on padding."""
     if n <= size:
         return function(jnp.arange(n), jnp.ones(n, bool))
-    several = _devices() > 1
 
-    def total(rows: Array, real: Array) -> Any:
-        zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, rows[0], real[0]))
-        result, _ = jax.lax.scan(
-            lambda so_far, block: (jax.tree.map(jnp.add, so_far, function(*block)), None), zero, (rows, real)
-        )
-        return jax.lax.psum(result, ROWS) if several else result
+    def total(start: Array, share: int) -> Any:
+        blocks, b = _even_blocks(share, size)
 
-    return _shared(total, PartitionSpec())(*_blocks(n, size))
+        def add(block: Array, so_far: Any) -> Any:
+            rows = start + block * b + jnp.arange(b)
+            return jax.tree.map(
+                jnp.add, so_far, function(jnp.minimum(rows, n - 1), rows < jnp.minimum(start + share, n))
+            )
+
+        shapes = jax.eval_shape(function, jnp.arange(b), jnp.ones(b, bool))
+        return jax.lax.fori_loop(0, blocks, add, jax.tree.map(jnp.zeros_like, shapes))
+
+    return _on_each_device(total, lambda parts: parts.sum(0), n)
 
 
-def _devices() -> int:
+def _even_blocks(n: int, size: int) -> tuple[int, int]:
+    blocks = -(-n // size)
+    return blocks, -(-n // blocks)
+
+
+def _on_each_device(function: Callable[[Array, int], Any], join: Callable[[Array], Array], n: int) -> Any:
+    """Run `function(start, share)` for each device's share of n rows; all get the `join` of the stacked results.
+
+    This is a sharded vmap, since under `shard_map` a function can't index the arrays that it closes over.
+    """
     mesh = jax.sharding.get_abstract_mesh()
-    return mesh.shape[ROWS] if ROWS in mesh.auto_axes else 1
-
-
-def _blocks(n: int, size: int) -> tuple[Int[Array, "blocks b"], Bool[Array, "blocks b"]]:
-    """Blocks of equal size, equally many for each device; the padding repeats the last row."""
-    count = -(-n // (size * _devices())) * _devices()
-    rows = jnp.arange(count * -(-n // count)).reshape(count, -1)
-    return jnp.minimum(rows, n - 1), rows < n
-
-
-def _shared(function: Callable, out_specs: PartitionSpec) -> Callable:
-    if _devices() == 1:
-        return function
-    return jax.shard_map(function, in_specs=PartitionSpec(ROWS), out_specs=out_specs, check_vma=False)
+    if ROWS not in mesh.auto_axes:
+        return function(jnp.array(0), n)
+    share = -(-n // mesh.shape[ROWS])
+    starts = jax.lax.with_sharding_constraint(share * jnp.arange(mesh.shape[ROWS]), PartitionSpec(ROWS))
+    with jax.sharding.use_abstract_mesh(
+        jax.sharding.AbstractMesh((), ())
+    ):  # inner loops stay on their device
+        results = jax.vmap(lambda start: function(start, share))(starts)
+    results = jax.lax.with_sharding_constraint(results, PartitionSpec(ROWS))
+    return jax.lax.with_sharding_constraint(jax.tree.map(join, results), PartitionSpec())

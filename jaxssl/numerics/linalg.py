@@ -1,5 +1,7 @@
 """Dense linear algebra at full precision."""
 
+import itertools
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -7,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 _TILE = 500
+_MOST_TILES = 6
 
 
 def matmul(a: Array, b: Array) -> Array:
@@ -15,7 +18,7 @@ def matmul(a: Array, b: Array) -> Array:
 
 
 def inner(a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[Array, "n m"]:
-    """Return `a @ b.T` at full precision, with no transposed copy. This is the layout that XLA does fastest."""
+    """Return `a @ b.T` at full precision, with no transposed copy. XLA is fastest in this layout."""
     return jnp.inner(a, b, precision=jax.lax.Precision.HIGHEST)
 
 
@@ -23,30 +26,25 @@ def symmetrize(A: Float[Array, "d d"]) -> Float[Array, "d d"]:
     return (A + A.T) / 2
 
 
-def upper_product(A: Float[Array, "n h"], B: Float[Array, "n h"]) -> Float[Array, "h h"]:
-    """Return AᵀB, known to be symmetric, with only its upper triangle sure to be filled.
+def upper_tiles(A: Float[Array, "n h"], B: Float[Array, "n h"]) -> list[list[Array]]:
+    """Return the tiles of AᵀB, known to be symmetric, from the diagonal rightward. See `join_tiles`.
 
-    XLA has no symmetric product, so this skips the tiles below the diagonal. Finish with `mirror_upper`.
+    XLA has no symmetric product of its own.
     """
     h = A.shape[1]
-    tiles = round(h / _TILE)
-    # XLA multiplies twice as fast when the summed axis is the last, but would fold these transposes back.
-    left, right = jax.lax.optimization_barrier((A.T, B.T))
-    if tiles < 2:
-        return matmul(left, right.T)
-    width = -(-h // tiles)
+    edges = np.linspace(0, h, np.clip(round(h / _TILE), 1, _MOST_TILES) + 1).astype(int)
 
-    def fill(product: Array, corner: Array) -> tuple[Array, None]:
-        a = jax.lax.dynamic_slice_in_dim(left, corner[0], width)
-        b = jax.lax.dynamic_slice_in_dim(right, corner[1], width)
-        return jax.lax.dynamic_update_slice(product, matmul(a, b.T), tuple(corner)), None
+    def strips(M: Array) -> list[Array]:
+        # XLA would fold these transposes back into a product that is half as fast.
+        return jax.lax.optimization_barrier([M[:, start:stop].T for start, stop in itertools.pairwise(edges)])
 
-    corners = width * np.transpose(np.triu_indices(tiles))
-    return jax.lax.scan(fill, jnp.zeros((h, h), jnp.result_type(A, B)), corners)[0]
+    left = strips(A)
+    right = left if B is A else strips(B)
+    return [[inner(a, b) for b in right[i:]] for i, a in enumerate(left)]
 
 
-def mirror_upper(A: Float[Array, "d d"]) -> Float[Array, "d d"]:
-    return jnp.triu(A) + jnp.triu(A, 1).T
+def join_tiles(upper: list[list[Array]]) -> Float[Array, "h h"]:
+    return jnp.block([[upper[j][i - j].T for j in range(i)] + row for i, row in enumerate(upper)])
 
 
 def project_psd(A: Float[Array, "d d"]) -> Float[Array, "d d"]:

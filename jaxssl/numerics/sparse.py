@@ -82,9 +82,12 @@ def from_entries(rows: Int[Array, "e"], columns: Int[Array, "e"], values: Array,
 def _product(A: SparseMatrix, B: Array, rows: Array) -> Array:
     def multiply(rows: Array) -> Array:
         def add(step: Array, total: Array) -> Array:
-            for j in range(_ENTRIES_PER_STEP):
-                columns, values = A._entry(rows, step * _ENTRIES_PER_STEP + j)
-                total += values[:, None] * B.at[columns].get(mode="promise_in_bounds")
+            at = step * _ENTRIES_PER_STEP + jnp.arange(_ENTRIES_PER_STEP)[:, None]
+            # Without the barrier, XLA looks each entry up again for every column of B.
+            for columns, values in zip(*jax.lax.optimization_barrier(A._entry(rows, at)), strict=True):
+                total += values[:, None] * B.at[columns].get(
+                    mode="promise_in_bounds", wrap_negative_indices=False
+                )
             return total
 
         zeros = jnp.zeros((len(rows), B.shape[1]), jnp.result_type(A.dtype, B.dtype))

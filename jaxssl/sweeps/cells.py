@@ -17,6 +17,7 @@ from jaxssl.atomic import atomic_path, writable_target
 
 CHECKPOINT_FORMAT = 1
 _SHARE_OF_TIME_FOR_SAVING = 0.02
+_SECONDS_BEFORE_BAR = 2
 
 
 class Cells:
@@ -48,7 +49,7 @@ class Cells:
             total=self._done.size,
             initial=int(self._done.sum()),
             unit="cell",
-            delay=2,
+            delay=_SECONDS_BEFORE_BAR,
             mininterval=0.5,
             leave=False,
             disable=quiet,
@@ -116,6 +117,6 @@ def _fingerprint(identity: Any) -> str:
         return joblib.hash(identity, hash_name="sha1")
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise ValueError(
-            "A checkpoint must recognize its settings, which it can't do for one that holds a lambda or a local "
-            "function, such as an optax optimizer. Sweep without a checkpoint."
+            "A checkpoint must recognize its settings, which it can't do for one that holds a lambda or "
+            "a local function, such as an optax optimizer. Sweep without a checkpoint."
         ) from error

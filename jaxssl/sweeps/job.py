@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.utils.validation import has_fit_parameter
 
 from jaxssl.estimators.inputs import Table, check_graph, check_table
 from jaxssl.estimators.targets import Targets, read_targets, require_two_classes
@@ -53,6 +54,8 @@ def checked_job(estimator: Any, X: Any, y: Any, splits: Splits, grid: Mapping[st
             f"The grid names {unknown[0]!r}, which is not a setting of {type(estimator).__name__}. "
             f"Its settings are {', '.join(estimator.get_params())}."
         )
+    if graph is not None and not has_fit_parameter(estimator, "graph"):
+        raise ValueError(f"{type(estimator).__name__} takes no graph.")
     X = check_table(X)
     targets = read_targets(y, X.shape[0], regression=is_regressor(estimator))
     if targets.classes is not None:

@@ -25,7 +25,7 @@ def cell_errors(
     *,
     task: Task,
 ) -> dict[str, Array]:
-    """Return the status, and the error on each set of `scored` rows: a fraction, or for regression the RMSE."""
+    """Return the status, and the error on each set of `scored` rows: a fraction, or an RMSE."""
     predicted = nearest_label(outputs, labels) if task == "embedding" else _decide(outputs, task)
     errors = {f"{name}_error": error(predicted, truth, rows) for name, rows in scored.items()}
     if left_out is not None:

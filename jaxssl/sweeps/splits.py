@@ -63,7 +63,7 @@ def few_label_splits(
     validation: float = 0,
     test: float = 0,
 ) -> Splits:
-    """Draw labeled rows at random: `per_class` from each class, or `n_labeled` from all rows, as for regression.
+    """Draw labeled rows: `per_class` from each class or, as for regression, `n_labeled` from all rows.
 
     `validation` and `test` are numbers of rows or, below one, shares of them. They are drawn once and held
     out of every split, so all splits share one graph and one factorization. Rows without a label in `y` are

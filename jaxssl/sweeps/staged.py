@@ -68,7 +68,7 @@ def sweep_stages(job: Job, cells: Cells, memory_budget: int) -> None:
 
 
 def _groups(job: Job) -> list[np.ndarray]:
-    """The splits that share work: those with the same rows in the fit and the same classes among the labels."""
+    """The splits that share work: those with the same rows in the fit and the same labeled classes."""
     groups: dict[tuple, list[int]] = {}
     for split, (training, labeled) in enumerate(zip(job.splits.training, job.splits.labeled, strict=True)):
         classes = () if job.targets.classes is None else tuple(np.unique(job.targets.values[labeled]))
@@ -77,7 +77,7 @@ def _groups(job: Job) -> list[np.ndarray]:
 
 
 def _data(job: Job, members: np.ndarray) -> dict[str, Any]:
-    """The fit's rows, then as `queries` all rows with those first. Held-out rows reach no stage of the fit."""
+    """The fit's rows as `X`, and all rows as `queries`, with those first. No stage of the fit reads these."""
     training = job.splits.training[members[0]]
     order, n = np.argsort(~training, kind="stable"), int(training.sum())
     masks, truth, classes = job.splits.labeled[members][:, order[:n]], job.targets.values[order], None

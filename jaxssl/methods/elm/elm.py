@@ -28,7 +28,7 @@ class LabeledFeatures(NamedTuple):
 
 
 class Moments(NamedTuple):
-    """The summary of more: weighted sums over rows. Y ends in a column of ones, to tell how its mean moves."""
+    """The summary of more: sums over rows. Y ends in a column of ones, to tell how its mean moves."""
 
     gram: Float[Array, "h h"]
     cross: Float[Array, "h c+1"]

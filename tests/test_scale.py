@@ -1,0 +1,98 @@
+"""Several devices, several processes, and sweeps that are killed and resumed."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import jaxssl
+from jaxssl.core.grid import Grid
+from tests import reference
+
+JOB = [sys.executable, "-m", "tests.distributed_job"]
+X, y = reference.blobs(gap=1.5)
+SPLITS = jaxssl.few_label_splits(y, 3, 3)
+
+
+def run(command, devices=1, **variables):
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)} | variables
+    return subprocess.run(command, cwd=Path(__file__).parents[1], env=environment, timeout=280).returncode
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    path = tmp_path_factory.mktemp("plain") / "results.npz"
+    assert run([*JOB, path]) == 0
+    return dict(np.load(path))
+
+
+def assert_equal_results(path, plain, devices):
+    shared = dict(np.load(path))
+    assert shared.pop("devices") == devices
+    for name, array in shared.items():
+        np.testing.assert_allclose(array, plain[name], atol=1e-8, err_msg=name)
+
+
+def test_three_devices_give_the_plain_results(plain, tmp_path):
+    assert run([*JOB, tmp_path / "results.npz"], devices=3) == 0
+    assert_equal_results(tmp_path / "results.npz", plain, 3)
+
+
+def test_two_processes_give_the_plain_results(plain, tmp_path):
+    isolate = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
+    if not shutil.which("unshare") or run([*isolate, "true"]):
+        pytest.skip("needs a network namespace of its own, from unshare")
+    # The namespace has only a loopback interface, which starts out down.
+    loopback_up = (
+        "import fcntl, socket, struct; fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH22x', b'lo', 1));"
+        "socket.sethostname('localhost')"
+    )
+    first, second = (shlex.join([*JOB, str(tmp_path / f"{i}.npz"), str(i)]) for i in range(2))
+    script = f"{shlex.join([sys.executable, '-c', loopback_up])} && {{ {first} & {second} && wait $!; }}"
+    assert run([*isolate, "--uts", "sh", "-c", script]) == 0
+    for process in range(2):
+        assert_equal_results(tmp_path / f"{process}.npz", plain, 2)
+
+
+def small_sweep(path, X=X, C=(0.1, 1, 10), **options):
+    estimator = jaxssl.ELMClassifier(n_hidden=20)
+    return jaxssl.sweep(estimator, X, y, SPLITS, {"C": C}, checkpoint=path, **{"memory_budget": 1} | options)
+
+
+def test_a_killed_sweep_goes_on_from_its_finished_chunks(tmp_path, monkeypatch):
+    path = tmp_path / "sweep.checkpoint"
+    killed_in_the_fifth_chunk = f"""
+import itertools, os, signal
+from jaxssl.sweeps import cells
+from tests.test_scale import Grid, small_sweep
+cells._SHARE_OF_TIME_FOR_SAVING, count, evaluate = 1, itertools.count(1), Grid.evaluate
+Grid.evaluate = lambda *args: evaluate(*args) if next(count) < 5 else os.kill(os.getpid(), signal.SIGKILL)
+small_sweep({str(path)!r})
+"""
+    assert run([sys.executable, "-c", killed_in_the_fifth_chunk]) == -9
+    whole, blocks, evaluate = small_sweep(None), [], Grid.evaluate
+    monkeypatch.setattr(Grid, "evaluate", lambda grid, block: blocks.append(block) or evaluate(grid, block))
+    xr.testing.assert_allclose(small_sweep(path), whole)
+    assert len(blocks) == 9 - 4
+    xr.testing.assert_allclose(small_sweep(path, memory_budget=2**20), whole)
+    assert len(blocks) == 9 - 4
+
+
+def test_a_checkpoint_from_other_work_is_refused_and_kept(tmp_path):
+    path = tmp_path / "sweep.checkpoint"
+    small_sweep(path)
+    saved = path.read_bytes()
+    for change in ({"X": X + 1e-9}, {"C": (0.1, 1, 11)}):
+        with pytest.raises(ValueError, match="made from other data"):
+            small_sweep(path, **change)
+    assert path.read_bytes() == saved
+    path.write_text("notes")
+    with pytest.raises(ValueError, match="not a sweep checkpoint"):
+        small_sweep(path)
+    assert path.read_text() == "notes"
