@@ -22,18 +22,18 @@ class AutoClassifier(Classifier):
         with self._fitting():
             X, targets = self._read(X, y)
             assert targets is not None
-            results = self._fit(X, targets, also=["checks", "predictions", "advice"])
+            results = self._fit(X, targets, also=["folds", "checks", "predictions", "advice"])
             chances, reached = results["predictions"]
             self._transduce(chances, targets)
             given = targets.values[:, None] == np.arange(len(self.classes_))
             self.label_distributions_ = np.where(targets.labeled[:, None], given, chances)
             self.report_ = make_report(
-                results["checks"], reached, results["advice"], int((~targets.labeled).sum())
+                results["folds"], results["checks"], reached, results["advice"], int((~targets.labeled).sum())
             )
         if count := len(self.report_.unreached):
             warnings.warn(
-                f"{count} rows lie in parts of the graph that no label can reach, so their labels rest on the "
-                "features alone. They are listed in report_.unreached: label one row in each such part.",
+                f"{count} rows lie in parts of the graph that no label can reach, so their labels rest on "
+                "the features alone. They are listed in report_.unreached: label one row in each such part.",
                 UnreachedRowsWarning,
                 stacklevel=2,
             )

@@ -6,12 +6,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 import scipy.special
 
-from jaxssl.methods.auto.ensemble import Checks
+from jaxssl.methods.auto.folds import Folds
+from jaxssl.methods.auto.model import Checks
 
 Verdict = Literal["yes", "no", "can't tell"]
 
 _SHOWN = 10
-_CONFIDENCE_WORTH = 20  # held-out labels
+_CONFIDENCE_WORTH = 40  # the mean confidence counts as much as this many held-out labels
 _SUSPECT_ODDS = 10
 
 
@@ -53,15 +54,17 @@ class Report(NamedTuple):
         return self.describe()
 
 
-def make_report(checks: Checks, reached: np.ndarray, advice: np.ndarray, n_unlabeled: int) -> Report:
-    tested = checks.folds.tested
+def make_report(
+    folds: Folds, checks: Checks, reached: np.ndarray, advice: np.ndarray, n_unlabeled: int
+) -> Report:
+    tested = folds.tested
     rows, targets, held_out = (
-        checks.folds.rows[tested],
-        checks.folds.targets[tested],
+        folds.rows[tested],
+        folds.targets[tested],
         checks.held_out[:, tested],
     )
     (error, worth), (supervised_error, _) = (
-        _estimate_error(*pair, targets) for pair in zip(held_out, checks.landmark_probabilities, strict=True)
+        _estimate_error(*pair, targets) for pair in zip(held_out, checks.on_sample, strict=True)
     )
     return Report(
         error,
@@ -91,7 +94,8 @@ def _estimate_error(held_out: np.ndarray, chances: np.ndarray, targets: np.ndarr
 
 def _interval(error: float, worth: float, n_unlabeled: int) -> tuple[float, float]:
     """Jeffreys's interval, widened because the unlabeled rows are themselves a finite sample."""
-    trials = 1 / (1 / (worth + 4) + (1 / n_unlabeled if n_unlabeled else 0))
+    # Folds share most of their labels, so their mistakes count for less than independent trials.
+    trials = 1 / (1 / (0.7 * worth + 4) + (1 / n_unlabeled if n_unlabeled else 0))
     low, high = scipy.special.betaincinv(trials * error + 0.5, trials * (1 - error) + 0.5, [0.05, 0.95])
     return (0.0 if low * n_unlabeled < 1 and n_unlabeled else min(float(low), error)), max(float(high), error)
 

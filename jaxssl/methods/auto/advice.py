@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxssl.core.labels import Labels
-from jaxssl.methods.auto.views import STANDARDIZED, View, distances, project
+from jaxssl.methods.auto.views import STANDARDIZED, View, distances, project_all
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.rows import row_keys
 
@@ -15,7 +15,7 @@ _MAX_CANDIDATES = 2000
 
 
 def rows_to_label(
-    views: View, X: Float[Array, "n d"], labels: Labels, chances: Float[Array, "n c"]
+    views: View, X: Float[Array, "n d"], labels: Labels, predictions: tuple[Float[Array, "n c"], Array]
 ) -> Int[Array, "k"]:
     """Pick, greedily, the rows that bring the doubtful rows nearest to a label; -1 once none would.
 
@@ -23,10 +23,9 @@ def rows_to_label(
     """
     n, m = len(X), min(len(X), _MAX_CANDIDATES)
     candidates = jnp.argsort(row_keys(X))[np.arange(m) * n // m]
-    view = jax.tree.map(lambda a: a[STANDARDIZED], views)
-    Z = project(view, X[jnp.concatenate([candidates, labels.rows])])
+    Z = project_all(views, X[jnp.concatenate([candidates, labels.rows])])[STANDARDIZED]
     D = distances(Z[:m], Z, False)
-    top = jax.lax.top_k(chances[candidates], 2)[0]
+    top = jax.lax.top_k(predictions[0][candidates], 2)[0]
     doubt = 1 - (top[:, 0] - top[:, 1]) + 1e-6
 
     def pick(to_label: Array, _: None) -> tuple[Array, Array]:

@@ -10,22 +10,24 @@ from jaxtyping import Array, Float
 from jaxssl.methods.auto.folds import Folds
 from jaxssl.numerics.linalg import matmul
 
-_LOG_SLOPES = np.linspace(np.log(0.25), np.log(48), 24)
-_USUAL_SLOPE, _SLOPE_SPREAD = 4.0, 0.8
+_LOG_SLOPES = np.linspace(np.log(0.25), np.log(100), 24)
+_SLOPE_SPREAD = 0.4
 _SLIP = 0.02  # the chance that a label is arbitrary, so that one wrong label can't decide anything
 _EM_STEPS = 20
-_LEAST_TRUST, _CLEAR_SHIFT = 0.4, 0.05
+_LEAST_TRUST, _CLEAR_SHIFT = 0.4, 0.04
 
 
 class Calibration(NamedTuple):
-    """Probabilities are softmax(slope·scores + log shares)."""
+    """Probabilities are softmax(slope·scores + offsets), with a share `noise` of uniform chances."""
 
     slope: Float[Array, ""]
-    shares: Float[Array, "c"]
+    offsets: Float[Array, "c"]
+    noise: Float[Array, ""]
 
 
 def probabilities(calibration: Calibration, scores: Float[Array, "n c"]) -> Float[Array, "n c"]:
-    return jax.nn.softmax(calibration.slope * scores + jnp.log(calibration.shares))
+    slope, offsets, noise = calibration
+    return (1 - noise) * jax.nn.softmax(slope * scores + offsets) + noise / len(offsets)
 
 
 def log_likelihoods(held_out: Float[Array, "l c"], folds: Folds) -> Float[Array, "runs slopes"]:
@@ -38,7 +40,8 @@ def log_likelihoods(held_out: Float[Array, "l c"], folds: Folds) -> Float[Array,
 def calibrate(scores: Float[Array, "runs m+l c"], folds: Folds) -> Calibration:
     """Calibrate each run. The slope is the posterior mean under a log-normal prior."""
     log_slopes = jnp.asarray(_LOG_SLOPES, scores.dtype)
-    prior = -(((log_slopes - jnp.log(_USUAL_SLOPE)) / _SLOPE_SPREAD) ** 2) / 2
+    usual = 1.35 * scores.shape[2] ** 0.7  # more classes share the scores' unit variance
+    prior = -(((log_slopes - jnp.log(usual)) / _SLOPE_SPREAD) ** 2) / 2
     slope = jnp.exp(
         matmul(jax.nn.softmax(log_likelihoods(folds.held_out(scores), folds) + prior), log_slopes)
     )
@@ -46,7 +49,14 @@ def calibrate(scores: Float[Array, "runs m+l c"], folds: Folds) -> Calibration:
     shares = jax.vmap(_class_shares)(
         slope, scores[:, : -len(folds.rows)], counts / counts.sum(1, keepdims=True)
     )
-    return Calibration(slope, shares)
+    return Calibration(slope, jnp.log(shares), jnp.zeros_like(slope))
+
+
+def temper(calibration: Calibration, folds: Folds) -> Calibration:
+    """Lower the confidence, the more the fewer the labels, since they may be unlike the rest. No class changes."""
+    count = folds.weights.sum(1)
+    kept = count / (count + 2)
+    return Calibration(kept * calibration.slope, kept[:, None] * calibration.offsets, 1 / (count + 1))
 
 
 def _class_shares(slope: Array, scores: Float[Array, "m c"], given: Float[Array, "c"]) -> Float[Array, "c"]:
@@ -56,7 +66,7 @@ def _class_shares(slope: Array, scores: Float[Array, "m c"], given: Float[Array,
     """
 
     def step(_: Array, shares: Array) -> Array:
-        shift = probabilities(Calibration(slope, shares), scores).mean(0) - given
+        shift = jax.nn.softmax(slope * scores + jnp.log(shares)).mean(0) - given
         size = (shift**2).sum()
         return given + shift * (1 - (1 - _LEAST_TRUST) * _CLEAR_SHIFT / (_CLEAR_SHIFT + size))
 

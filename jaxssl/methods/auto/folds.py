@@ -6,8 +6,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxssl.core.labels import Labels
+from jaxssl.numerics.rows import row_keys
 
 N_FOLDS = 5
+MAX_CENTERS = 400
 
 
 class Folds(NamedTuple):
@@ -24,15 +26,20 @@ class Folds(NamedTuple):
     def tested(self) -> Bool[Array, "l"]:
         return self.fold < N_FOLDS
 
+    @property
+    def centers(self) -> Bool[Array, "r"]:
+        """Kernels are centered on the first r entries; this says which of them are not padding."""
+        return self.weights[-1, :MAX_CENTERS] > 0
+
     def held_out(self, outputs: Float[Array, "runs rows c"]) -> Float[Array, "l c"]:
         """Pick each labeled row's output from the run that lacked it. The labeled rows are the last."""
         return outputs[self.fold, jnp.arange(-len(self.fold), 0)]
 
 
-def make_folds(labels: Labels, keys: Float[Array, "l"]) -> Folds:
-    """Deal each class's labels to the folds in the order of `keys`, whatever the order of the rows."""
-    by_key = jnp.argsort(keys)
-    targets = labels.targets[by_key]
+def make_folds(X: Float[Array, "n d"], labels: Labels) -> Folds:
+    """Deal each class's labels to the folds by the rows' content, so that their order doesn't matter."""
+    by_key = jnp.argsort(row_keys(X)[labels.rows])
+    targets = labels.targets[by_key].astype(X.dtype)
     rank = ((jnp.cumsum(targets, 0) - 1) * targets).sum(1).astype(int)
     turn = jnp.argsort(jnp.where(labels.present[by_key], rank, len(rank)))
     targets, rank = targets[turn], rank[turn]

@@ -15,7 +15,8 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Bool, Float
 
-from jaxssl.methods.auto.views import distances
+from jaxssl.methods.auto.folds import Folds
+from jaxssl.methods.auto.views import View, distances, project_all
 from jaxssl.numerics.linalg import matmul
 
 N_NEIGHBORS = 10
@@ -24,7 +25,7 @@ _TIE = 1e-6
 
 
 class Landmarks(NamedTuple):
-    """The rows that stand for the whole table in one view."""
+    """The points that stand for the whole table in one view."""
 
     points: Float[Array, "m q"]
     manhattan: Bool[Array, ""]
@@ -39,35 +40,59 @@ class Bases(NamedTuple):
     graph: Array
 
 
+class Kernels(NamedTuple):
+    """Every kernel as r features, exact on the r centers. Rows are the sample, then the labeled rows."""
+
+    rows: Float[Array, "views m+l q"]
+    landmarks: Landmarks
+    maps: Bases
+    """From each basis to the features of its two kernels."""
+    features: Float[Array, "views 6 m+l r"]
+    reach: Float[Array, "views m"]
+    """A coefficient on the graph basis that is exactly zero where no path leads to a label."""
+
+
 def bases(landmarks: Landmarks, Z: Float[Array, "n q"]) -> Bases:
     """Evaluate the three bases on any rows. Costs O(nmq)."""
     return _bases(Z, distances(Z, landmarks.points, landmarks.manhattan), landmarks.width)
 
 
 def fit_kernels(
-    points: Float[Array, "m q"],
-    labeled: Float[Array, "l q"],
-    centers: Bool[Array, "r"],
-    manhattan: Bool[Array, ""],
-) -> tuple[Landmarks, Bases, Float[Array, "6 m+l r"], Float[Array, "m"]]:
-    """Turn each kernel into r features, exact on the first r `labeled` rows; `centers` is False on padding.
+    views: View,
+    landmarks: Float[Array, "views m q"],
+    sample: Float[Array, "m d"],
+    X: Float[Array, "n d"],
+    folds: Folds,
+) -> Kernels:
+    """Turn each view's kernels into features of `sample` and the labeled rows. Costs O(m³ + m(m + l)r)."""
+    rows = project_all(views, jnp.concatenate([sample, X[folds.rows]]))
+    return jax.lax.map(
+        lambda view: _view_kernels(*view, folds, moved=len(X) > len(sample)),
+        (rows, landmarks, views.manhattan),
+    )
 
-    Returns the landmarks; the maps from each basis to the features of its two kernels; the features of
-    `points` and then `labeled`; and a coefficient on the graph basis that is zero where no center reaches.
-    Costs O(m³ + m²r).
-    """
-    m, Z = len(points), jnp.concatenate([points, labeled])
+
+def _view_kernels(
+    Z: Float[Array, "m+l q"],
+    points: Float[Array, "m q"],
+    manhattan: Bool[Array, ""],
+    folds: Folds,
+    *,
+    moved: bool,
+) -> Kernels:
+    m, centers = len(points), folds.centers
     D = distances(Z, points, manhattan)
-    width = jnp.where(D[:m].max() > 0, D[:m].mean(), 1)
+    among = distances(points, points, manhattan) if moved else D[:m]
+    width = jnp.where(among.max() > 0, among.mean(), 1)
     values = _bases(Z, D, width)
     identity = jnp.eye(m, dtype=Z.dtype)
 
     covariance = matmul(points.T, points) / m
-    similarity = values.exponential[:m]
+    similarity = jnp.exp(-among / width)
     means = similarity.mean(0)
     centered = (similarity - means - means[:, None] + means.mean()) / m
     similarity_root = jnp.linalg.cholesky(similarity + _jitter(Z) * identity, symmetrize_input=False)
-    links = _affinities(D[:m])
+    links = _affinities(among)
     W = (links + links.T) / 2 * (1 - identity)
     degree = W.sum(1, keepdims=True)
     graph_root = jnp.linalg.cholesky((1 + _LEAK) * degree * identity - W, symmetrize_input=False)
@@ -92,8 +117,8 @@ def fit_kernels(
         return maps, matmul(basis, maps)
 
     maps, outputs = zip(*map(features, values, (linear, exponential, graph)), strict=True)
-    reach = spread(values.graph[m:].sum(0))
-    return Landmarks(points, manhattan, width), Bases(*maps), jnp.concatenate(outputs), reach
+    reach = spread(matmul(folds.weights[-1], values.graph[m:]))
+    return Kernels(Z, Landmarks(points, manhattan, width), Bases(*maps), jnp.concatenate(outputs), reach)
 
 
 def center(A: Float[Array, "r k"], centers: Bool[Array, "r"]) -> Float[Array, "r k"]:

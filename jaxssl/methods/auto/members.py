@@ -16,7 +16,7 @@ _SHARPNESS = 2.3
 
 
 class Member(NamedTuple):
-    """Scores are features·coef + intercept. Their variances over the landmarks sum to one."""
+    """Scores are features·coef + intercept. Their variances over the sample sum to one."""
 
     coef: Float[Array, "r c"]
     intercept: Float[Array, "c"]
@@ -57,10 +57,10 @@ def reciprocal_spread(scores: Float[Array, "m c"]) -> Float[Array, ""]:
     return jax.lax.rsqrt(scores.var(0).sum() + jnp.finfo(scores.dtype).eps)
 
 
-def held_out_evidence(held_out: Float[Array, "l c"], folds: Folds) -> Float[Array, "runs"]:
-    """How well scores predict labels that they did not see. Each run asks only the labels that it has.
+def held_out_evidence(scores: Float[Array, "runs k rows c"], folds: Folds) -> Float[Array, "runs k"]:
+    """How well k members predict labels that they did not see. Each run asks only the labels that it has.
 
     Dividing the log-likelihood by the root of their number keeps more members in play than Bayes's rule.
     """
-    total = jax.nn.logsumexp(log_likelihoods(held_out, folds), 1)
-    return _SHARPNESS * total / jnp.sqrt(folds.weights.sum(1))
+    by_slope = jax.vmap(lambda member: log_likelihoods(folds.held_out(member), folds), 1, 1)(scores)
+    return _SHARPNESS * jax.nn.logsumexp(by_slope, 2) / jnp.sqrt(folds.weights.sum(1, keepdims=True))

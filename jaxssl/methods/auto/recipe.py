@@ -1,17 +1,28 @@
-"""The stages of `AutoClassifier`."""
+"""The stages of `AutoClassifier`, in order."""
 
-from jaxssl.core.stages import Method
+from jaxssl.core.stages import Method, reading
 from jaxssl.methods.auto.advice import rows_to_label
-from jaxssl.methods.auto.ensemble import fit_auto, predict_auto
+from jaxssl.methods.auto.folds import make_folds
+from jaxssl.methods.auto.kernels import fit_kernels
+from jaxssl.methods.auto.landmarks import place_landmarks, sample_rows
+from jaxssl.methods.auto.model import check, merge, predict
+from jaxssl.methods.auto.rounds import first_round, second_round
+from jaxssl.methods.auto.views import fit_views
 
 AUTO = Method(
     stages={
-        "fit": fit_auto,
-        "model": lambda fit: fit[0],
-        "checks": lambda fit: fit[1],
-        "predictions": predict_auto,
-        "advice": lambda model, X, labels, predictions: rows_to_label(model.views, X, labels, predictions[0]),
+        "sample": sample_rows,
+        "views": reading(fit_views, X="sample"),
+        "landmarks": place_landmarks,
+        "folds": make_folds,
+        "kernels": fit_kernels,
+        "first": first_round,
+        "second": second_round,
+        "checks": check,
+        "model": merge,
+        "predictions": predict,
+        "advice": rows_to_label,
     },
-    apply=lambda model, X: predict_auto(model, X)[0],
+    apply=lambda model, X: predict(model, X)[0],
     max_lanes=1,
 )

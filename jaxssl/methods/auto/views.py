@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxssl.core.neighbors import nearest_neighbors
 from jaxssl.core.scaling import Scaler, fit_scaler, scale
+from jaxssl.core.scatter import neighbor_scatter
 from jaxssl.numerics.distances import squared_distances
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.rows import radius
@@ -42,15 +42,19 @@ def fit_views(X: Float[Array, "m d"]) -> View:
 
     sources = jnp.array([0, STANDARDIZED, STANDARDIZED])
     views = View(*jax.tree.map(lambda a: a[sources], (scalers, axes)), (sources == STANDARDIZED) & narrow)
-    Z = jax.vmap(project, (0, None))(views, X)
-    whitener = inverse_root(_neighbor_scatter(Z[STANDARDIZED]), _WHITENING_SHRINKAGE)
+    Z = project_all(views, X)
+    # This is the unlabeled term of RS3ML: directions in which neighbors differ should count for less.
+    scatter = neighbor_scatter(
+        Z[STANDARDIZED], n_neighbors=_WHITENING_NEIGHBORS, use_similarity=False, use_density=False
+    )
+    whitener = inverse_root(scatter, _WHITENING_SHRINKAGE)
     radii = jax.vmap(radius)(Z.at[-1].set(matmul(Z[-1], whitener)))
     projections = views.projection.at[-1].set(matmul(views.projection[-1], whitener))
     return views._replace(projection=projections / radii[:, None, None])
 
 
-def project(view: View, X: Float[Array, "n d"]) -> Float[Array, "n q"]:
-    return matmul(scale(view.scaler, X), view.projection)
+def project_all(views: View, X: Float[Array, "n d"]) -> Float[Array, "views n q"]:
+    return jax.vmap(lambda view: matmul(scale(view.scaler, X), view.projection))(views)
 
 
 def distances(
@@ -75,12 +79,6 @@ def relative(values: Float[Array, "q"]) -> Float[Array, "q"]:
     """Divide variances by their mean. If that is only rounding, they come out near zero."""
     values = jnp.maximum(values, 0)
     return values / (values.mean() + 1e3 * jnp.finfo(values.dtype).eps / len(values))
-
-
-def _neighbor_scatter(Z: Float[Array, "m q"]) -> Float[Array, "q q"]:
-    """The unlabeled term of RS3ML, with equal weights: how rows differ from their neighbors."""
-    steps = (Z[nearest_neighbors(Z, _WHITENING_NEIGHBORS).indices] - Z[:, None]).reshape(-1, Z.shape[1])
-    return matmul(steps.T, steps) / len(steps)
 
 
 def _principal_axes(Z: Float[Array, "m d"]) -> Float[Array, "d q"]:
