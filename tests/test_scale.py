@@ -50,7 +50,8 @@ def test_two_processes_give_the_plain_results(plain, tmp_path):
         pytest.skip("needs a network namespace of its own, from unshare")
     # The namespace has only a loopback interface, which starts out down.
     loopback_up = (
-        "import fcntl, socket, struct; fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH22x', b'lo', 1));"
+        "import fcntl, socket, struct;"
+        "fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH22x', b'lo', 1));"
         "socket.sethostname('localhost')"
     )
     first, second = (shlex.join([*JOB, str(tmp_path / f"{i}.npz"), str(i)]) for i in range(2))

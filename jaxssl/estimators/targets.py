@@ -67,7 +67,7 @@ def require_two_classes(classes: np.ndarray) -> None:
     if len(classes) < 2:
         raise ValueError(
             f"The labeled rows hold only 1 class, {classes.tolist()[0]!r}; at least 2 are needed. "
-            "Note that -1 marks unlabeled rows: to use it as a class, rename it, as in np.where(y == -1, 0, y)."
+            "Note that -1 marks unlabeled rows: to use it as a class, rename it with np.where(y == -1, 0, y)."
         )
 
 

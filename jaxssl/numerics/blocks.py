@@ -69,7 +69,7 @@ def _even_blocks(n: int, size: int) -> tuple[int, int]:
 
 
 def _on_each_device(function: Callable[[Array, int], Any], join: Callable[[Array], Array], n: int) -> Any:
-    """Run `function(start, share)` for each device's share of n rows; all get the `join` of the stacked results.
+    """Run `function(start, share)` on each device's share of n rows, and `join` the stacked results.
 
     This is a sharded vmap, since under `shard_map` a function can't index the arrays that it closes over.
     """

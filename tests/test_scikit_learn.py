@@ -1,0 +1,29 @@
+"""scikit-learn's own estimator checks."""
+
+import pytest
+from sklearn.utils.estimator_checks import check_estimator
+
+import jaxssl
+from tests.test_contract import ESTIMATORS
+
+CORE = ["ELMClassifier", "ELMRegressor", "SSELMClassifier", "SSELMRegressor", "RS3ML"]
+EXCEPTIONS = {"check_classifiers_classes": "it uses -1 as a class, which here marks an unlabeled row"}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(kind.__name__, marks=() if kind.__name__ in CORE else pytest.mark.slow)
+        for kind in ESTIMATORS
+    ],
+)
+def test_estimator_checks(name):
+    estimator = getattr(jaxssl, name)()
+    if hasattr(estimator, "n_hidden"):
+        estimator.set_params(n_hidden=100)
+    results = check_estimator(estimator, expected_failed_checks=EXCEPTIONS, on_fail=None)
+    assert {
+        result["check_name"]: result["exception"] for result in results if result["status"] == "failed"
+    } == {}
+    assert sum(result["status"] == "passed" for result in results) > 35
