@@ -16,7 +16,7 @@ from jaxssl import plots
 
 DECADES = np.logspace(-6, 6, 13)
 FOLDS, REPEATS = 4, 3
-CURVE_DRAWS = 8
+CURVE_DRAWS = 12
 
 
 class Task(NamedTuple):
@@ -128,7 +128,12 @@ def classification(report: Report) -> None:
     report.figure("errors", figure)
     shown = [name for name in grids if not TASKS[name].binary]
     figure, axes = plt.subplots(
-        1, len(shown), figsize=(4.2 * len(shown), 3.6), layout="constrained", squeeze=False
+        1,
+        len(shown),
+        figsize=(4.2 * len(shown), 3.6),
+        layout="constrained",
+        squeeze=False,
+        gridspec_kw={"wspace": 0.1},
     )
     for name, ax in zip(shown, axes[0], strict=True):
         plots.grid_heatmap(percent(grids[name]), ax=ax).set_title(f"SS-ELM on {name}")
@@ -139,26 +144,31 @@ def classification(report: Report) -> None:
 def curves(report: Report, X: np.ndarray, y: np.ndarray) -> None:
     """Vary the number of labeled and of unlabeled rows of USPST, with one set of held-out rows."""
     task, random = TASKS["USPST"], np.random.default_rng(0)
-    test, validation, pool = np.split(random.permutation(len(y)), [task.n_test, task.n_test + task.n_labeled])
-    candidates = methods(task, DECADES[::2])
+    test, validation, pool = np.split(random.permutation(len(y)), np.cumsum([task.n_test, task.n_labeled]))
+    candidates = {name: methods(task, DECADES[::2])[name] for name in ("ELM", "LapRLS", "SS-ELM")}
 
-    def errors(names: list[str], n_training: int, sizes: list[int]) -> xr.Dataset:
-        rows = np.concatenate([pool[:n_training], validation, test])
-        orders = [in_turn(random, pool[:n_training], y) for _ in range(CURVE_DRAWS)]
-        splits = as_splits([(order[:size], validation, test) for size in sizes for order in orders], rows)
-        result = tuned({name: candidates[name] for name in names}, X[rows], y[rows], splits)
-        by_size = (
-            result.coarsen(split=CURVE_DRAWS).construct(split=("labeled_rows", "draw")).drop_vars("split")
+    def errors(training: np.ndarray, labeled: list[np.ndarray]) -> xr.Dataset:
+        rows = np.concatenate([training, validation, test])
+        return tuned(
+            candidates, X[rows], y[rows], as_splits([(part, validation, test) for part in labeled], rows)
         )
-        return by_size.assign_coords(labeled_rows=sizes)
 
-    labeled = errors(["ELM", "LapRLS", "SS-ELM"], len(pool), [10, 20, 30, 50, 70, 100])
-    unlabeled = {
-        u: errors(["ELM", "LapRLS", "SS-ELM"], task.n_labeled + u, [task.n_labeled]) for u in (150, 400, 800)
+    sizes = [10, 20, 30, 50, 70, 100]
+    orders = [in_turn(random, pool, y) for _ in range(CURVE_DRAWS)]
+    together = errors(pool, [order[:size] for size in sizes for order in orders]).drop_vars("split")
+    by_labeled = together.coarsen(split=CURVE_DRAWS).construct(split=("labeled_rows", "draw"))
+    # Drawn from the smallest pool, the same labeled sets serve every number of unlabeled rows.
+    counts = [150, 400, 800, len(pool) - task.n_labeled]
+    draws = [
+        in_turn(random, pool[: task.n_labeled + counts[0]], y)[: task.n_labeled] for _ in range(CURVE_DRAWS)
+    ]
+    by_unlabeled = {count: errors(pool[: task.n_labeled + count], draws) for count in counts}
+
+    results = {
+        "labeled_rows": by_labeled.assign_coords(labeled_rows=sizes),
+        "unlabeled_rows": stack(by_unlabeled, "unlabeled_rows"),
     }
-    unlabeled[len(pool) - task.n_labeled] = labeled.sel(labeled_rows=[task.n_labeled])
     figure, axes = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")
-    results = {"labeled_rows": labeled, "unlabeled_rows": stack(unlabeled, "unlabeled_rows")}
     for (x, result), ax, title in zip(results.items(), axes, ["USPST", "USPST, 50 labels"], strict=True):
         report.raw(x, result)
         plots.learning_curve(percent(result), x, ax=ax).set_title(title)

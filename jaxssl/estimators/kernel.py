@@ -34,8 +34,8 @@ class LapRLS(_KernelClassifier, GraphEstimator):
 
     method = LAPRLS
     least_label_capacity = sys.maxsize
-    C: Positive = 100.0
-    lam: NonNegative = 10.0
+    C: Positive = 1e4
+    lam: NonNegative = 1e3
 
 
 class LapSVM(_KernelClassifier, GraphEstimator):
@@ -49,8 +49,8 @@ class LapSVM(_KernelClassifier, GraphEstimator):
     """
 
     method = LAPSVM
-    C: Positive = 100.0
-    lam: NonNegative = 10.0
+    C: Positive = 1e4
+    lam: NonNegative = 1e3
 
 
 class TSVM(_KernelClassifier):

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, ScalarLike
 
-from jaxssl.core.gram import operator_gram
+from jaxssl.core.gram import feature_gram
 from jaxssl.core.labels import Labels
 from jaxssl.core.ridge import Solution
 from jaxssl.core.stages import Method, reading
@@ -48,7 +48,7 @@ def solve_tsvm(
 
 def _principal_axes(H: Float[Array, "n h"]) -> Float[Array, "h h"]:
     """On these axes the Hessian is near enough to diagonal for its diagonal to precondition it."""
-    return jnp.linalg.eigh(operator_gram(H, lambda F: F - F.mean(0)))[1]
+    return jnp.linalg.eigh(feature_gram(H - H.mean(0)))[1]
 
 
 def _solve_on_axes(

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, ScalarLike
 
 from jaxssl.core.features import Features
-from jaxssl.core.gram import MEMORY_BUDGET, operator_gram
+from jaxssl.core.gram import feature_gram
 from jaxssl.core.path import Spectrum, factorize
 from jaxssl.core.ridge import Solution, checked
 from jaxssl.core.stages import Method
@@ -16,10 +16,8 @@ from jaxssl.methods.elm.hidden import HIDDEN, apply_elm, model_outputs
 from jaxssl.numerics.linalg import matmul
 
 
-@functools.partial(jax.jit, static_argnames=("n_components", "memory_budget"))
-def solve_uselm(
-    H: Features, spectrum: Spectrum, lam: ScalarLike, *, n_components: int, memory_budget: int = MEMORY_BUDGET
-) -> Solution:
+@functools.partial(jax.jit, static_argnames="n_components")
+def solve_uselm(H: Features, spectrum: Spectrum, lam: ScalarLike, *, n_components: int) -> Solution:
     """Solve (I + lam HᵀLH) v = γ HᵀH v, for the `n_components` smallest γ after the first, with ‖Hv‖ = 1.
 
     `spectrum` is `factorize(H, L)`. HᵀH may be singular, so this solves for 1/γ; a direction that H lacks
@@ -34,12 +32,10 @@ def solve_uselm(
     [True, True, False, False]
     """
     whitening = spectrum.vectors / jnp.sqrt(1 + lam * spectrum.values)
-    gram = operator_gram(H, lambda F: F, memory_budget=memory_budget)
-    inverse_gamma, vectors = jnp.linalg.eigh(matmul(whitening.T, matmul(gram, whitening)))
+    inverse_gamma, vectors = jnp.linalg.eigh(matmul(whitening.T, matmul(feature_gram(H), whitening)))
     order = len(vectors) - 2 - jnp.arange(n_components)
-    present = (order >= 0) & (
-        inverse_gamma[order] > len(vectors) * jnp.finfo(H.dtype).eps * inverse_gamma[-1]
-    )
+    rounding = len(vectors) * jnp.finfo(H.dtype).eps * inverse_gamma[-1]
+    present = (order >= 0) & (inverse_gamma[order] > rounding)
     coef = jnp.where(present, matmul(whitening, vectors[:, order]) / jnp.sqrt(inverse_gamma[order]), 0)
     # An eigenvector's sign is arbitrary; fixed this way, it does not depend on the order of the rows.
     largest = coef[jnp.abs(coef).argmax(0), jnp.arange(n_components)]
@@ -47,18 +43,10 @@ def solve_uselm(
 
 
 def _solution(
-    H: Features,
-    spectrum: Spectrum,
-    lam: Array,
-    *,
-    n_components: int | None,
-    n_clusters: int,
-    memory_budget: int,
+    H: Features, spectrum: Spectrum, lam: Array, *, n_components: int | None, n_clusters: int
 ) -> Solution:
     """With the constant direction dropped, k clusters need k − 1 more."""
-    return solve_uselm(
-        H, spectrum, lam, n_components=n_components or max(n_clusters - 1, 1), memory_budget=memory_budget
-    )
+    return solve_uselm(H, spectrum, lam, n_components=n_components or max(n_clusters - 1, 1))
 
 
 def _no_intercept(solution: Solution) -> Float[Array, "c"]:
