@@ -1,11 +1,12 @@
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help demo test lint test-pythons test-installs clean
+.PHONY: help demo test test-all lint clean
 
 PYTHON3 ?= python3
 VENV ?= .venv
 PYTHON := $(VENV)/bin/python
 ENV := $(VENV)/installed-dev
+PYTEST := $(PYTHON) -m pytest -n 2 --dist loadgroup
 PEERS_PYTHON := .venv-peers/bin/python
 PEERS_ENV := .venv-peers/installed
 
@@ -16,7 +17,10 @@ demo: $(VENV)/installed ## Sweep both methods over real data; print a table and 
 	$(VENV)/bin/jaxssl demo
 
 test: lint ## Lint, check types and layers, and run the tests
-	$(PYTHON) -m pytest -n 2 --dist loadfile $(PYTEST_FLAGS)
+	$(PYTEST) -m 'not slow'
+
+test-all: lint ## The same with the slow tests too, and the coverage
+	$(PYTEST) --cov=jaxssl
 
 lint: $(ENV) ## Only lint, and check types and layers
 	$(VENV)/bin/ruff check .

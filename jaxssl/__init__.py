@@ -29,6 +29,7 @@ _EXPORTS = {
     "methods.elm.uselm": "solve_uselm",
     "methods.metric.rs3ml": "solve_rs3ml",
     "estimators.metric": "RS3ML",
+    "estimators.metric_rivals": "KernelA KernelBeta LMNN LRML S3ML SDA",
     "estimators.auto": "AutoClassifier",
     "estimators.elm": "ELMClassifier ELMRegressor",
     "estimators.sselm": "SSELMClassifier SSELMRegressor",

@@ -29,3 +29,11 @@ def compilations():
     jax.monitoring.register_event_duration_secs_listener(record)
     yield seen
     jax.monitoring.unregister_event_duration_listener(record)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share compiled code, so they run in one process unless they name a group themselves."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))

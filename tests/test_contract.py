@@ -183,6 +183,7 @@ def test_bad_input_is_named_and_leaves_the_model_whole(kind):
     holed = np.where(np.arange(192).reshape(48, 4) == 29, np.nan, X)
     for table, message in [
         (frame, "infinity in row 5, column 'cost'"),
+        (frame.assign(size="big"), "not numbers: .'size'"),
         (holed, "NaN in row 7, column 1"),
         (scipy.sparse.csr_array(holed), "NaN in row 7, column 1"),
         (X[:0], "0 sample"),

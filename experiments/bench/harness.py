@@ -8,12 +8,14 @@ so this module, and the top of any module with a case, may import only NumPy.
 import importlib
 import json
 import os
+import platform
 import resource
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,10 +55,16 @@ def measure(case: Callable[..., Work], *, repeats: int = 2, peer: bool = False, 
     environment = {name: value for name, value in os.environ.items() if name not in _HANDICAPS}
     with tempfile.TemporaryDirectory() as folder:
         np.savez(Path(folder, "arguments.npz"), **arguments)
+        # A module that was started with -m goes by another name.
+        module = sys.modules[case.__module__].__spec__.name
         python = PEERS_PYTHON if peer else sys.executable
-        command = [python, "-m", __name__, case.__module__, case.__name__, folder, str(repeats)]
+        command = [python, "-m", __name__, module, case.__name__, folder, str(repeats)]
         subprocess.run(command, cwd=ROOT, env=environment, check=True, stdout=subprocess.DEVNULL)
         return Timing(*json.loads(Path(folder, "timing.json").read_text()))
+
+
+def machine() -> str:
+    return f"{os.cpu_count()} cores, Python {platform.python_version()}, JAX {version('jax')}"
 
 
 def _peak_gigabytes() -> float:

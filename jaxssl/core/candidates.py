@@ -50,7 +50,7 @@ def nearest_groups(Z: Float[Array, "n d"], count: int) -> tuple[Int[Array, "n m"
         return _merge(best, j, down.reshape(size, groups), i * groups), None
 
     start = jnp.full((tiles, size, count), -jnp.inf, jnp.float32), jnp.zeros((tiles, size, count), jnp.int32)
-    best, _ = jax.lax.scan(meet, start, np.transpose(np.triu_indices(tiles)).astype(np.int32))
+    best, _ = jax.lax.scan(meet, start, jnp.array(np.triu_indices(tiles), jnp.int32).T)
     closeness, found = (array.reshape(-1, count)[:n] for array in best)
     farthest = -2 * closeness[:, -1]
     rounding = (8 + d**0.5) * jnp.finfo(jnp.float32).eps * (3 * lengths[:n, 0] + 2 * jnp.abs(farthest))

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray, Scalar
 
 from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.linalg import matmul
@@ -37,7 +37,7 @@ class HiddenLayer(NamedTuple):
 def random_layer(
     key: PRNGKeyArray,
     X: Rows,
-    weight_scale: Float[ArrayLike, ""] = 1.0,
+    weight_scale: Scalar | float = 1.0,
     *,
     n_hidden: int,
     activation: Activation = "sigmoid",

@@ -12,7 +12,7 @@ from jaxssl.numerics.linalg import join_tiles, matmul, upper_tiles
 
 MEMORY_BUDGET = 2**30
 """The default size in bytes of the largest piece of H that is stored at once."""
-_ROWS_PER_PRODUCT = 2048
+_ROWS_PER_PRODUCT = 1024
 
 
 def feature_gram(H: Features) -> Float[Array, "h h"]:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, Float, Int, Scalar
 
 from jaxssl.core.neighbors import Neighbors
 from jaxssl.numerics.blocks import block_size, map_blocks
@@ -24,7 +24,7 @@ class Laplacian(NamedTuple):
 
 @functools.partial(jax.jit, static_argnames=("weighting",))
 def neighbor_graph(
-    neighbors: Neighbors, sigma: Float[ArrayLike, ""] | None = None, *, weighting: Weighting = "local"
+    neighbors: Neighbors, sigma: Scalar | float | None = None, *, weighting: Weighting = "local"
 ) -> SparseMatrix:
     """Join each row to its neighbors. Where two rows list each other, the larger weight holds.
 

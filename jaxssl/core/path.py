@@ -22,7 +22,7 @@ from typing import NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float, Scalar
 
 from jaxssl.core.features import Features
 from jaxssl.core.gram import MEMORY_BUDGET, roughness
@@ -70,7 +70,7 @@ def factorize(
 
 
 @jax.jit
-def ridge_path(Z: Float[Array, "l r"], labels: Labels, penalty: Float[ArrayLike, "#r"] = 0.0) -> RidgePath:
+def ridge_path(Z: Float[Array, "l r"], labels: Labels, penalty: Float[Array, "r"] | float = 0.0) -> RidgePath:
     """Prepare, for every C, the minimizer of ½ Σ (1 + penalty_j)‖β_j‖² + (C/2) Σ w_i ‖y_i − z_i β‖².
 
     `Z` holds the features of `labels.rows`. For SS-ELM they are rotated by a `Spectrum`, and `penalty` is
@@ -90,7 +90,7 @@ def ridge_path(Z: Float[Array, "l r"], labels: Labels, penalty: Float[ArrayLike,
     return RidgePath(spread[:, None] * directions, jnp.maximum(values, 0), loadings, labels, *traces)
 
 
-def path_weights(path: RidgePath, C: Float[ArrayLike, ""]) -> Solution:
+def path_weights(path: RidgePath, C: Scalar | float) -> Solution:
     """Return the weight of each of the path's directions at one C."""
     targets = jnp.sqrt(path.labels.weights)[:, None] * path.labels.targets
     weights = matmul(path.loadings.T, targets) / (path.values + 1 / C)[:, None]
@@ -98,14 +98,14 @@ def path_weights(path: RidgePath, C: Float[ArrayLike, ""]) -> Solution:
 
 
 @jax.jit
-def path_solution(path: RidgePath, C: Float[ArrayLike, ""]) -> Solution:
+def path_solution(path: RidgePath, C: Scalar | float) -> Solution:
     """Return β at one C, for the features that `ridge_path` was given."""
     weights, status = path_weights(path, C)
     return Solution(matmul(path.directions, weights), status)
 
 
 @jax.jit
-def leave_one_out(path: RidgePath, C: Float[ArrayLike, ""]) -> Float[Array, "l c"]:
+def leave_one_out(path: RidgePath, C: Scalar | float) -> Float[Array, "l c"]:
     """Predict each labeled row without its label. The row stays in the graph, and the other weights stay."""
     root = jnp.sqrt(path.labels.weights)[:, None]
     smoothed = matmul(path.loadings, path_weights(path, C).coef)

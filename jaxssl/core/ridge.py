@@ -6,7 +6,7 @@ from typing import NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, Float, Int, Scalar
 
 from jaxssl.core.features import Features
 from jaxssl.core.gram import MEMORY_BUDGET, label_moments, roughness
@@ -24,7 +24,7 @@ class Solution(NamedTuple):
 
 
 @jax.jit
-def solve_elm(H: Features, labels: Labels, C: Float[ArrayLike, ""]) -> Solution:
+def solve_elm(H: Features, labels: Labels, C: Scalar | float) -> Solution:
     """Minimize ½‖β‖² + (C/2) Σ w_i ‖y_i − h_i β‖² over the labeled rows, with w the labels' weights.
 
     This is the extreme learning machine of Huang et al. It works in the smaller of h and l, at a cost of
@@ -48,8 +48,8 @@ def solve_sselm(
     H: Features,
     laplacian: Laplacian,
     labels: Labels,
-    C: Float[ArrayLike, ""],
-    lam: Float[ArrayLike, ""],
+    C: Scalar | float,
+    lam: Scalar | float,
     *,
     laplacian_power: int = 1,
     memory_budget: int = MEMORY_BUDGET,

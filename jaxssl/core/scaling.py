@@ -28,18 +28,21 @@ def fit_scaler(X: Rows, *, standardize: bool = True) -> Scaler:
     >>> fit_scaler(jnp.array([[0.0, 5.0], [4.0, 5.0]])).factor
     Array([0.5, 0. ], dtype=float32)
     """
+    X = X if isinstance(X, SparseMatrix) else X.astype(jnp.result_type(X, float))
     # Measured in units of each column's largest value, no square overflows or vanishes.
     if isinstance(X, SparseMatrix):
         largest = jnp.zeros(X.shape[1], X.dtype).at[X.columns].max(jnp.abs(X.values))
     else:
-        largest = jnp.abs(X).max(0)
-    unit = Scaler(jnp.zeros_like(largest), _reciprocal(largest))
-    mean, spread = column_means(scale(unit, X)), jnp.sqrt(column_variances(scale(unit, X)))
+        largest = jnp.maximum(X.max(0), -X.min(0))
+    unit = _reciprocal(largest)
+    mean, spread = column_means(X, unit), jnp.sqrt(column_variances(X, unit))
     spread = jnp.where(spread > 64 * jnp.finfo(X.dtype).eps, spread * largest, 0)
     if not standardize:
         overall = spread.max() * jnp.sqrt(jnp.mean((spread * _reciprocal(spread.max())) ** 2))
         spread = jnp.full_like(spread, overall)
-    return Scaler(unit.center if isinstance(X, SparseMatrix) else mean * largest, _reciprocal(spread))
+    return Scaler(
+        jnp.zeros_like(mean) if isinstance(X, SparseMatrix) else mean * largest, _reciprocal(spread)
+    )
 
 
 def scale(scaler: Scaler, X: Rows) -> Rows:

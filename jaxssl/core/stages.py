@@ -119,7 +119,8 @@ def plan(
 
 
 def resolve(name: str, stage: Stage, available: Collection[str]) -> Call:
-    arrays, statics = [], []
+    arrays: list[tuple[str, str]] = []
+    statics: list[tuple[str, str]] = []
     for parameter in _parameters(stage.function):
         source = dict(stage.renamed).get(parameter.name, parameter.name)
         if source in available:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxssl.core.neighbors import Neighbors, nearest_neighbors
@@ -12,7 +13,8 @@ from jaxssl.numerics.sparse import SparseMatrix
 # Exact search takes about n²(d + 200) of these steps; the limit is near two seconds on two cores.
 _EXACT_STEPS = 6e11
 _ROWS_PER_CELL = 200
-_LEAST_PROBES, _MOST_PROBES = 4, 24
+_LEAST_PROBES = 4  # with fewer, the graph can break along the borders of the cells
+_MOST_ROWS_PROBED = 4800
 _RECALL = 0.97
 _MOST_COLUMNS = 128
 _KEPT_VARIANCE = 0.9
@@ -54,11 +56,11 @@ def approximate_neighbors(Z: np.ndarray, k: int) -> Neighbors:
 
     squared = np.empty(candidates.shape, np.float32)
     pointers = map(faiss.swig_ptr, (squared, rows, rows, candidates))
-    faiss.fvec_L2sqr_by_idx(*pointers, rows.shape[1], *candidates.shape)
+    faiss.fvec_L2sqr_by_idx(*pointers, rows.shape[1], *candidates.shape)  # type: ignore[attr-defined]
     squared[candidates == np.arange(len(rows))[:, None]] = np.inf
     nearest = np.argsort(squared, axis=1, kind="stable")[:, :k]
     indices, squared = (np.take_along_axis(array, nearest, 1) for array in (candidates, squared))
-    return Neighbors(indices.astype(np.int32), np.sqrt(squared, dtype=Z.dtype))
+    return Neighbors(jnp.asarray(indices, jnp.int32), jnp.asarray(np.sqrt(squared, dtype=Z.dtype)))
 
 
 def _leading_axes(rows: np.ndarray, sample: np.ndarray) -> np.ndarray:
@@ -74,17 +76,18 @@ def _candidates(points: np.ndarray, order: np.ndarray, count: int) -> np.ndarray
     from faiss.contrib.inspect_tools import get_invlist
 
     n, d = points.shape
-    count, n_cells = min(count, n), n // _ROWS_PER_CELL
-    index = faiss.index_factory(d, f"IVF{n_cells},Flat")
+    # Every row is compared with every cell's center, so in a very large table the cells must grow.
+    count, n_cells = min(count, n), min(n // _ROWS_PER_CELL, int(2 * n**0.5))
+    index: Any = faiss.index_factory(d, f"IVF{n_cells},Flat")
     index.cp.niter = 4
-    index.train(points[order[:: _ROWS_PER_CELL // 40]])
+    index.train(points[order[:: n // (40 * n_cells)]])
     index.add_with_ids(points[order], order)
     # Queries from one cell read the same cells, which then stay in cache.
     by_cell = np.concatenate([get_invlist(index.invlists, cell)[0] for cell in range(n_cells)])
 
     sample = points[order[:: -(-n // 200)]]
     radius = faiss.knn(sample, points, count)[0][:, -1:]
-    for index.nprobe in range(_LEAST_PROBES, _MOST_PROBES + 1, 2):
+    for index.nprobe in range(_LEAST_PROBES, max(_MOST_ROWS_PROBED * n_cells // n, _LEAST_PROBES) + 1):
         if (index.search(sample, count)[0] <= radius * (1 + 1e-4)).mean() >= _RECALL:
             break
 

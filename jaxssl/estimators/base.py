@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from jaxssl.core.grid import Grid
 from jaxssl.core.launch import Batching, launch
-from jaxssl.core.stages import Method, plan
+from jaxssl.core.stages import Method, Program, plan
 from jaxssl.estimators.inputs import Table, as_rows, as_sparse_matrix, check_graph, check_rows
 from jaxssl.estimators.problem import (
     complete_stages,
@@ -159,7 +159,7 @@ class Estimator(BaseEstimator):
 
     def _apply(self, X: Table, function: Callable) -> np.ndarray:
         """Work in blocks of a few standard sizes, which bounds both memory and compilation."""
-        program = _applying(function, type(self))
+        program = _applying(function, tuple(self.__dataclass_fields__))
         statics = tuple(checked(type(self), name, getattr(self, name)) for name in program.statics)
         size = min(2 ** (X.shape[0] - 1).bit_length(), _PREDICTION_ROWS)
         blocks = []
@@ -172,6 +172,5 @@ class Estimator(BaseEstimator):
 
 
 @functools.cache
-def _applying(function: Callable, owner: Any) -> Any:
-    names = ["model", "X", *(field.name for field in dataclasses.fields(owner))]
-    return plan({"outputs": function}, dict.fromkeys(names, frozenset()), ["outputs"])[0]
+def _applying(function: Callable, settings: tuple[str, ...]) -> Program:
+    return plan({"outputs": function}, dict.fromkeys(["model", "X", *settings], frozenset()), ["outputs"])[0]

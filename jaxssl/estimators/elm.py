@@ -87,8 +87,8 @@ class ELMClassifier(Classifier, _ELM):
         return self
 
     def _batch_targets(self, targets: Targets) -> Targets:
-        values, labeled, present = targets
-        if unknown := sorted(set(np.asarray(present).tolist()) - set(self.classes_.tolist())):
+        values, labeled, present = targets.values, targets.labeled, np.asarray(targets.classes)
+        if unknown := sorted(set(present.tolist()) - set(self.classes_.tolist())):
             raise ValueError(
                 f"y holds {unknown[0]!r}, which is not among the classes {self.classes_.tolist()}."
             )
@@ -119,4 +119,4 @@ def _ignoring_no_column(scaler: Scaler) -> Scaler:
     varying = scaler.factor > 0
     if not varying.any():
         raise ValueError("The rows of the first batch are all alike, so they can't set the columns' scales.")
-    return scaler._replace(factor=np.where(varying, scaler.factor, np.median(scaler.factor[varying])))
+    return scaler._replace(factor=np.where(varying, scaler.factor, np.median(scaler.factor[varying])))  # type: ignore[arg-type]

@@ -22,7 +22,18 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Table:
 
 def check_table(X: Any, estimator: Any = None) -> Table:
     names = getattr(X, "columns", None)
-    X = check_array(X, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False, estimator=estimator)
+    try:
+        X = check_array(
+            X, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False, estimator=estimator
+        )
+    except ValueError as error:
+        if hasattr(X, "select_dtypes") and (
+            text := list(X.select_dtypes(exclude=["number", "bool"]).columns)
+        ):
+            raise ValueError(
+                f"X has columns that are not numbers: {text}. Encode or drop them first."
+            ) from error
+        raise
     sparse = scipy.sparse.issparse(X)
     if sparse:
         X = scipy.sparse.csr_array(X, copy=not X.has_canonical_format)
@@ -54,7 +65,7 @@ def as_rows(X: Table, *, keep_sparse: bool) -> Any:
 def as_sparse_matrix(A: Any) -> SparseMatrix:
     """Convert a CSR array, with room to spare so that a few more entries need no new compilation."""
     spare = (0, round_up(A.nnz) - A.nnz)
-    return SparseMatrix(A.indptr, np.pad(A.indices, spare), np.pad(A.data, spare), A.shape[1])
+    return SparseMatrix(A.indptr, np.pad(A.indices, spare), np.pad(A.data, spare), A.shape[1])  # type: ignore[arg-type]
 
 
 def as_scipy(A: SparseMatrix) -> Any:

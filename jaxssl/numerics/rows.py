@@ -1,8 +1,11 @@
 """The few things that are asked of a table of rows, whether it is dense or sparse."""
 
-import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from collections.abc import Callable
 
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from jaxssl.numerics.blocks import block_size, sum_blocks
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.sparse import SparseMatrix
 
@@ -20,18 +23,31 @@ def times(X: Rows, B: Float[Array, "d m"], rows: Int[Array, "b"] | None = None) 
     return matmul(X if rows is None else take(X, rows), B)
 
 
-def column_means(X: Rows) -> Float[Array, "d"]:
-    return X.column_sums() / len(X) if isinstance(X, SparseMatrix) else jnp.mean(X, 0)
+def column_means(X: Rows, factor: Float[ArrayLike, "#d"] = 1.0) -> Float[Array, "d"]:
+    """The means of the columns, each multiplied by its `factor` before it is summed."""
+    if isinstance(X, SparseMatrix):
+        return X.column_sums() / len(X) * factor
+    return _mean_of(lambda block: block * factor, X)
 
 
-def column_variances(X: Rows) -> Float[Array, "d"]:
-    mean = column_means(X)
+def column_variances(X: Rows, factor: Float[ArrayLike, "#d"] = 1.0) -> Float[Array, "d"]:
+    mean = column_means(X, factor)
     if not isinstance(X, SparseMatrix):
-        return jnp.mean((X - mean) ** 2, 0)
-    stored = X.values != 0
+        return _mean_of(lambda block: (block * factor - mean) ** 2, X)
+    stored, values = X.values != 0, X.values * jnp.broadcast_to(factor, mean.shape)[X.columns]
     zeros = len(X) - X.with_values(stored.astype(X.dtype)).column_sums()
-    squares = X.with_values(stored * (X.values - mean[X.columns]) ** 2).column_sums()
+    squares = X.with_values(stored * (values - mean[X.columns]) ** 2).column_sums()
     return (squares + zeros * mean**2) / len(X)
+
+
+def _mean_of(function: Callable[[Array], Array], X: Float[Array, "n d"]) -> Float[Array, "d"]:
+    """XLA would store all of `function(X)` before it summed it."""
+    size = block_size(8 * X.shape[1])
+    if len(X) <= 8 * size:
+        return function(X).mean(0)
+    return sum_blocks(
+        lambda rows, real: matmul(real.astype(X.dtype), function(take(X, rows))), len(X), size
+    ) / len(X)
 
 
 def squared_distances_to(X: Rows, point: Float[Array, "d"]) -> Float[Array, "n"]:

@@ -1,6 +1,7 @@
 """Status codes. Compiled code cannot raise, so each result says how it ended."""
 
 import enum
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -31,6 +32,6 @@ def flag_not_finite(tree: object) -> Int[Array, ""]:
     return flag(~finite.all(), Status.NOT_FINITE)
 
 
-def usable(status: Int[Array, "..."]) -> Bool[Array, "..."]:
+def usable(status: Any) -> Any:
     """Whether a result may be used: one that only ran out of steps may."""
     return status <= Status.NOT_CONVERGED

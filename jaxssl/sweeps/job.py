@@ -8,7 +8,9 @@ import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils.validation import has_fit_parameter
 
+from jaxssl.estimators.base import Estimator
 from jaxssl.estimators.inputs import Table, check_graph, check_table
+from jaxssl.estimators.settings import checked_settings
 from jaxssl.estimators.targets import Targets, read_targets, require_two_classes
 from jaxssl.sweeps.axes import listed
 from jaxssl.sweeps.scoring import Task
@@ -54,6 +56,8 @@ def checked_job(estimator: Any, X: Any, y: Any, splits: Splits, grid: Mapping[st
             f"The grid names {unknown[0]!r}, which is not a setting of {type(estimator).__name__}. "
             f"Its settings are {', '.join(estimator.get_params())}."
         )
+    if isinstance(estimator, Estimator):  # draws a seed of None once, so that the result can record it
+        estimator.set_params(**checked_settings(estimator))
     if graph is not None and not has_fit_parameter(estimator, "graph"):
         raise ValueError(f"{type(estimator).__name__} takes no graph.")
     X = check_table(X)

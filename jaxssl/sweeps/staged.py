@@ -36,7 +36,7 @@ def sweep_stages(job: Job, cells: Cells, memory_budget: int) -> None:
     searches = points.get("neighbor_search", [settings.get("neighbor_search", "auto")])
     unreached = 0
     for members in _groups(job):
-        values = settings | _data(job, members)
+        values: dict[str, Any] = settings | _data(job, members)
         stages = complete_stages(
             _with_scoring(method), values["X"], searches, regression=job.task == "regression"
         )
@@ -52,7 +52,7 @@ def sweep_stages(job: Job, cells: Cells, memory_budget: int) -> None:
         estimator._require_memory(grid, job.X)
         layout = [list(grid.sizes).index(axis) for axis in ("split", *job.axes)]
         for block in grid.blocks():
-            positions = [members[block["split"]], *(block[axis] for axis in job.axes)]
+            positions: list = [members[block["split"]], *(block[axis] for axis in job.axes)]
             if cells.finished(positions):
                 continue
             results = grid.evaluate(block)

@@ -1,0 +1,39 @@
+"""The manual's examples run, its links lead somewhere, and its API page is whole."""
+
+import re
+from pathlib import Path
+
+import matplotlib
+import pytest
+
+import jaxssl
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = {
+    page.name: re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S) for page in PAGES
+}
+
+
+@pytest.mark.parametrize("page", [page for page, examples in EXAMPLES.items() if examples])
+def test_examples_run(page, tmp_path, monkeypatch):
+    matplotlib.use("agg")
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for example in EXAMPLES[page]:
+        exec(compile(example, page, "exec"), namespace)
+    assert len(namespace) > 2
+
+
+def test_links_lead_to_files():
+    links = [
+        (page, link)
+        for page in PAGES
+        for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+    ]
+    assert links and [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_api_page_names_every_export():
+    text = (ROOT / "docs/api.md").read_text("utf-8")
+    assert [name for name in jaxssl.__all__ if not re.search(rf"`{name}\b", text)] == []
