@@ -12,7 +12,7 @@ from jaxssl.methods.auto.model import Checks
 Verdict = Literal["yes", "no", "can't tell"]
 
 _SHOWN = 10
-_CONFIDENCE_WORTH = 40  # the mean confidence counts as much as this many held-out labels
+_CONFIDENCE_WORTH = 20  # the mean confidence counts as much as this many held-out labels
 _SUSPECT_ODDS = 10
 
 

@@ -26,10 +26,10 @@ def rows_to_label(
     Z = project_all(views, X[jnp.concatenate([candidates, labels.rows])])[STANDARDIZED]
     D = distances(Z[:m], Z, False)
     top = jax.lax.top_k(predictions[0][candidates], 2)[0]
-    doubt = 1 - (top[:, 0] - top[:, 1]) + 1e-6
+    doubt = 1 - (top[:, 0] - top[:, 1])
 
     def pick(to_label: Array, _: None) -> tuple[Array, Array]:
-        gains = matmul(jnp.maximum(to_label - D[:, :m], 0), doubt) * doubt * (to_label > 0)
+        gains = matmul(jnp.maximum(to_label - D[:, :m], 0), doubt)
         best = gains.argmax()
         return jnp.minimum(to_label, D[best, :m]), jnp.where(gains[best] > 0, candidates[best], -1)
 

@@ -11,7 +11,7 @@ from jaxssl.methods.auto.folds import Folds
 from jaxssl.numerics.linalg import matmul
 
 _LOG_SLOPES = np.linspace(np.log(0.25), np.log(100), 24)
-_SLOPE_SPREAD = 0.4
+_SPREAD_BELOW, _SPREAD_ABOVE = 0.8, 0.4  # of the log slope: a few labels may lower it more than raise it
 _SLIP = 0.02  # the chance that a label is arbitrary, so that one wrong label can't decide anything
 _EM_STEPS = 20
 _LEAST_TRUST, _CLEAR_SHIFT = 0.4, 0.04
@@ -38,10 +38,11 @@ def log_likelihoods(held_out: Float[Array, "l c"], folds: Folds) -> Float[Array,
 
 
 def calibrate(scores: Float[Array, "runs m+l c"], folds: Folds) -> Calibration:
-    """Calibrate each run. The slope is the posterior mean under a log-normal prior."""
+    """Calibrate each run. The slope is the posterior mean of its logarithm."""
     log_slopes = jnp.asarray(_LOG_SLOPES, scores.dtype)
-    usual = 1.35 * scores.shape[2] ** 0.7  # more classes share the scores' unit variance
-    prior = -(((log_slopes - jnp.log(usual)) / _SLOPE_SPREAD) ** 2) / 2
+    usual = 1.65 * scores.shape[2] ** 0.7  # more classes share the scores' unit variance
+    gap = log_slopes - jnp.log(usual)
+    prior = -((gap / jnp.where(gap < 0, _SPREAD_BELOW, _SPREAD_ABOVE)) ** 2) / 2
     slope = jnp.exp(
         matmul(jax.nn.softmax(log_likelihoods(folds.held_out(scores), folds) + prior), log_slopes)
     )
@@ -53,7 +54,7 @@ def calibrate(scores: Float[Array, "runs m+l c"], folds: Folds) -> Calibration:
 
 
 def temper(calibration: Calibration, folds: Folds) -> Calibration:
-    """Lower the confidence, the more the fewer the labels, since they may be unlike the rest. No class changes."""
+    """Lower the confidence when labels are few, since they may be unlike the rest. No class changes."""
     count = folds.weights.sum(1)
     kept = count / (count + 2)
     return Calibration(kept * calibration.slope, kept[:, None] * calibration.offsets, 1 / (count + 1))

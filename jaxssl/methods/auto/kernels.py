@@ -7,19 +7,20 @@
 | weights on the nearest landmarks | (L + εD)⁻¹   | its square                                      |
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve, solve_triangular
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxssl.methods.auto.folds import Folds
-from jaxssl.methods.auto.views import View, distances, project_all
+from jaxssl.methods.auto.views import STANDARDIZED, View, distances, project_all
 from jaxssl.numerics.linalg import matmul
 
-N_NEIGHBORS = 10
+_NEIGHBORS = (10, 30, 10)  # in each view: few follow a thin manifold, more bridge the gaps in a noisy cloud
 _LEAK = 0.003  # ε: the share of a random walk that ends at each step
 _TIE = 1e-6
 
@@ -29,6 +30,7 @@ class Landmarks(NamedTuple):
 
     points: Float[Array, "m q"]
     manhattan: Bool[Array, ""]
+    n_neighbors: Int[Array, ""]
     width: Float[Array, ""]
 
 
@@ -54,7 +56,7 @@ class Kernels(NamedTuple):
 
 def bases(landmarks: Landmarks, Z: Float[Array, "n q"]) -> Bases:
     """Evaluate the three bases on any rows. Costs O(nmq)."""
-    return _bases(Z, distances(Z, landmarks.points, landmarks.manhattan), landmarks.width)
+    return _bases(landmarks, Z, distances(Z, landmarks.points, landmarks.manhattan))
 
 
 def fit_kernels(
@@ -66,33 +68,30 @@ def fit_kernels(
 ) -> Kernels:
     """Turn each view's kernels into features of `sample` and the labeled rows. Costs O(m³ + m(m + l)r)."""
     rows = project_all(views, jnp.concatenate([sample, X[folds.rows]]))
-    return jax.lax.map(
-        lambda view: _view_kernels(*view, folds, moved=len(X) > len(sample)),
-        (rows, landmarks, views.manhattan),
-    )
+    n_neighbors = jnp.minimum(jnp.array(_NEIGHBORS), max(len(sample) // 4, 1))
+    view_kernels = functools.partial(_view_kernels, folds=folds, moved=len(X) > len(sample))
+    kernels = jax.lax.map(lambda view: view_kernels(*view), (rows, landmarks, views.manhattan, n_neighbors))
+    # The wide graph would join a small, far cluster to the rest, and so hide that it has no label.
+    return kernels._replace(reach=kernels.reach.at[STANDARDIZED].set(0))
 
 
 def _view_kernels(
-    Z: Float[Array, "m+l q"],
-    points: Float[Array, "m q"],
-    manhattan: Bool[Array, ""],
-    folds: Folds,
-    *,
-    moved: bool,
+    Z: Array, points: Array, manhattan: Array, n_neighbors: Array, *, folds: Folds, moved: bool
 ) -> Kernels:
     m, centers = len(points), folds.centers
     D = distances(Z, points, manhattan)
     among = distances(points, points, manhattan) if moved else D[:m]
-    width = jnp.where(among.max() > 0, among.mean(), 1)
-    values = _bases(Z, D, width)
+    landmarks = Landmarks(points, manhattan, n_neighbors, jnp.where(among.max() > 0, among.mean(), 1))
+    values = _bases(landmarks, Z, D)
     identity = jnp.eye(m, dtype=Z.dtype)
 
     covariance = matmul(points.T, points) / m
-    similarity = jnp.exp(-among / width)
+    similarity = jnp.exp(-among / landmarks.width)
     means = similarity.mean(0)
     centered = (similarity - means - means[:, None] + means.mean()) / m
-    similarity_root = jnp.linalg.cholesky(similarity + _jitter(Z) * identity, symmetrize_input=False)
-    links = _affinities(among)
+    jitter = jnp.finfo(Z.dtype).eps ** 0.25  # well above the rounding in small distances, which is √eps
+    similarity_root = jnp.linalg.cholesky(similarity + jitter * identity, symmetrize_input=False)
+    links = _affinities(among, n_neighbors)
     W = (links + links.T) / 2 * (1 - identity)
     degree = W.sum(1, keepdims=True)
     graph_root = jnp.linalg.cholesky((1 + _LEAK) * degree * identity - W, symmetrize_input=False)
@@ -118,7 +117,7 @@ def _view_kernels(
 
     maps, outputs = zip(*map(features, values, (linear, exponential, graph)), strict=True)
     reach = spread(matmul(folds.weights[-1], values.graph[m:]))
-    return Kernels(Z, Landmarks(points, manhattan, width), Bases(*maps), jnp.concatenate(outputs), reach)
+    return Kernels(Z, landmarks, Bases(*maps), jnp.concatenate(outputs), reach)
 
 
 def center(A: Float[Array, "r k"], centers: Bool[Array, "r"]) -> Float[Array, "r k"]:
@@ -130,23 +129,21 @@ def whiten(
     columns: Float[Array, "k r"], gram: Float[Array, "r r"], centers: Bool[Array, "r"]
 ) -> Float[Array, "k r"]:
     """Turn kernel columns into Nyström features of variance one among the centers, whose kernel is `gram`."""
-    variance = jnp.trace(gram) / centers.sum()
-    factor = jnp.where(variance > jnp.finfo(gram.dtype).eps ** 1.5, 1 / variance, 0)
-    root = jnp.linalg.cholesky(factor * gram + _jitter(gram) * jnp.eye(len(gram), dtype=gram.dtype))
-    return factor * solve_triangular(root, columns.T, lower=True).T
+    factor = centers.sum() / jnp.trace(gram)
+    jitter = 10 * jnp.finfo(gram.dtype).eps ** 0.5 * jnp.eye(len(gram), dtype=gram.dtype)
+    root = jnp.linalg.cholesky(factor * gram + jitter)
+    # The factorization fails only if the centers differ by nothing but rounding, and then they teach nothing.
+    return jnp.where(jnp.isfinite(root).all(), factor * solve_triangular(root, columns.T, lower=True).T, 0)
 
 
-def _bases(Z: Array, D: Array, width: Array) -> Bases:
-    links = _affinities(D)
-    return Bases(Z, jnp.exp(-D / width), links / links.sum(1, keepdims=True))
+def _bases(landmarks: Landmarks, Z: Array, D: Array) -> Bases:
+    links = _affinities(D, landmarks.n_neighbors)
+    return Bases(Z, jnp.exp(-D / landmarks.width), links / links.sum(1, keepdims=True))
 
 
-def _affinities(D: Float[Array, "n m"]) -> Float[Array, "n m"]:
-    """Local weights exp(−4d²/d_k²) on a row's nearest landmarks. All ties count, whatever their order."""
-    k = min(N_NEIGHBORS, max(D.shape[1] // 4, 1)) + 1  # a landmark finds itself too
-    farthest = -jax.lax.top_k(-D.astype(jnp.float32), k)[0].min(1, keepdims=True).astype(D.dtype) * (1 + _TIE)
+def _affinities(D: Float[Array, "n m"], k: Int[Array, ""]) -> Float[Array, "n m"]:
+    """Local weights exp(−4d²/d_k²) on the k + 1 nearest landmarks, and on all that tie with the last."""
+    nearest = -jax.lax.top_k(-D.astype(jnp.float32), min(max(_NEIGHBORS) + 1, D.shape[1]))[0]
+    farthest = nearest.max(1, keepdims=True, where=jnp.arange(nearest.shape[1]) <= k, initial=0)
+    farthest = farthest.astype(D.dtype) * (1 + _TIE)
     return jnp.where(farthest >= D, jnp.exp(-4 * (D / jnp.where(farthest > 0, farthest, 1)) ** 2), 0)
-
-
-def _jitter(A: Array) -> float:
-    return 10 * float(jnp.finfo(A.dtype).eps) ** 0.5

@@ -12,7 +12,7 @@ from jaxssl.methods.auto.calibration import log_likelihoods
 from jaxssl.methods.auto.folds import Folds
 from jaxssl.numerics.linalg import matmul
 
-_SHARPNESS = 2.3
+_SHARPNESS = 2.1
 
 
 class Member(NamedTuple):

@@ -61,7 +61,7 @@ def merge(views: View, kernels: Kernels, first: FirstRound, second: SecondRound,
 
 
 def predict(model: AutoModel, X: Float[Array, "n d"]) -> tuple[Float[Array, "n c"], Bool[Array, "n"]]:
-    """Return each row's class probabilities, and whether any view's graph joins it to a label.
+    """Return each row's class probabilities, and whether a path of near neighbors joins it to a label.
 
     Costs O(nq(d + m)) for m landmarks in q columns.
     """

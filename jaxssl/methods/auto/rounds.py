@@ -14,13 +14,14 @@ from jaxssl.methods.auto.members import fit_members, held_out_evidence, reciproc
 from jaxssl.methods.auto.metrics import MetricFit, fit_metrics
 from jaxssl.methods.auto.views import STANDARDIZED
 
-_RIDGES = (0.003, 0.05, 1.0)
+_RIDGES, _RIDGE_PRIOR = (0.003, 0.05, 1.0), (0.0, -0.5, 0.5)
+_MARGINAL_WEIGHT = 1.25
 # Log prior weights. Columns: the linear, exponential and graph kernels, each plain and then smoother.
 _KERNEL_PRIOR = np.array(
     [
-        [-2.0, 2.0, -1.5, 1.5, 0.0, 0.0],  # columns as given
-        [-1.0, 1.5, 1.5, 0.0, -0.5, -1.0],  # standardized
-        [-3.0, -3.0, -1.0, -3.0, 1.0, 0.5],  # whitened among neighbors
+        [-2.0, 2.2, -1.0, 0.3, -0.5, -0.3],  # columns as given
+        [-0.7, 2.0, 2.3, 0.0, -0.5, 1.0],  # standardized
+        [-1.0, -3.0, -1.0, -1.0, 0.7, 0.2],  # whitened among neighbors
     ]
 )
 # These take nothing from unlabeled rows but the scales, and the principal axes of a wide table.
@@ -53,12 +54,14 @@ def first_round(kernels: Kernels, folds: Folds) -> FirstRound:
 
     def fit(features: Array) -> tuple[Array, Array, Array]:
         members = jax.lax.map(lambda run: fit_members(features, folds.targets, run, ridges), folds.weights)
-        evidence = held_out_evidence(members.labeled_scores, folds) + members.marginal
+        evidence = held_out_evidence(members.labeled_scores, folds) + _MARGINAL_WEIGHT * members.marginal
         return members.coef, members.intercept, evidence
 
     coef, intercept, evidence = jax.lax.map(fit, features)  # kernels × runs × ridges × ...
-    priors = np.stack([_KERNEL_PRIOR, np.where(_SUPERVISED, _KERNEL_PRIOR, -np.inf)]).astype(features.dtype)
-    weights = jax.nn.softmax(evidence + priors.reshape(2, -1, 1, 1), (1, 3))
+    priors = np.stack([_KERNEL_PRIOR, np.where(_SUPERVISED, _KERNEL_PRIOR, -np.inf)])
+    weights = jax.nn.softmax(
+        evidence + (priors.reshape(2, -1, 1, 1) + _RIDGE_PRIOR).astype(features.dtype), (1, 3)
+    )
     coef, intercept = (weights[..., None, None] * coef).sum(3), (weights[..., None] * intercept).sum((1, 3))
     scores = jnp.einsum("knr,pkfrc->pfnc", features, coef, precision="highest") + intercept[:, :, None]
     return FirstRound(scores[0], scores[1], coef[0, :, -1], intercept[0, -1])

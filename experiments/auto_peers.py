@@ -1,0 +1,46 @@
+"""The rivals of `AutoClassifier`, untuned. They run in the peers' environment, which has no jaxssl."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
+from sklearn.svm import SVC
+
+
+def errors(X: np.ndarray, y: np.ndarray, masks: np.ndarray) -> Callable[[], dict[str, list[float]]]:
+    """Each rival's error on the unlabeled rows of each of the `masks`."""
+    import graphlearning
+
+    # graphlearning's own search is approximate; the exact one can only help it.
+    distances, indices = NearestNeighbors(n_neighbors=11).fit(X).kneighbors(X)
+    W = graphlearning.weightmatrix.knn(None, 10, knn_data=(indices, distances))
+
+    def supervised(model: Any, mask: np.ndarray) -> np.ndarray:
+        return model.fit(X[mask], y[mask]).predict(X)
+
+    def semi_supervised(model: Any, mask: np.ndarray) -> np.ndarray:
+        model.fit(X, np.where(mask, y, -1))
+        return model.transduction_ if isinstance(model, LabelSpreading) else model.predict(X)
+
+    def on_graph(model: Callable, mask: np.ndarray, **settings: str) -> np.ndarray:
+        return model(W, **settings).fit_predict(np.flatnonzero(mask), y[mask])
+
+    rivals = {
+        "1-NN": functools.partial(supervised, KNeighborsClassifier(1)),
+        "logistic": functools.partial(supervised, LogisticRegression()),
+        "SVM": functools.partial(supervised, SVC(C=10)),
+        "self-training": functools.partial(semi_supervised, SelfTrainingClassifier(LogisticRegression())),
+        "label spreading": functools.partial(
+            semi_supervised, LabelSpreading("knn", n_neighbors=10, alpha=0.9)
+        ),
+        "Laplace": functools.partial(on_graph, graphlearning.ssl.laplace),
+        "WNLL": functools.partial(on_graph, graphlearning.ssl.laplace, reweighting="wnll"),
+        "Poisson": functools.partial(on_graph, graphlearning.ssl.poisson),
+    }
+    return lambda: {
+        name: [np.mean(label(mask) != y, where=~mask) for mask in masks] for name, label in rivals.items()
+    }

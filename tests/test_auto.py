@@ -1,0 +1,138 @@
+"""`AutoClassifier` as a user meets it. Nearly all tables have one shape, so that it compiles once."""
+
+import numpy as np
+import pytest
+from sklearn.datasets import make_circles
+from sklearn.linear_model import LogisticRegression
+
+import jaxssl
+from jaxssl.estimators.auto_report import Report
+from tests.reference import blobs, first_labels
+
+pytestmark = [
+    pytest.mark.xdist_group("auto"),
+    pytest.mark.filterwarnings("ignore::jaxssl.UnreachedRowsWarning"),
+]
+N = 180
+
+
+def fit(X, partial):
+    return jaxssl.AutoClassifier().fit(X, partial)
+
+
+def error(model, y, partial):
+    return np.mean(model.transduction_ != y, where=partial < 0)
+
+
+def test_outputs_agree_and_given_labels_are_kept():
+    X, y = blobs(N, gap=4)
+    partial = first_labels(y, 8)
+    partial[0] = 1
+    model, given = fit(X, partial), partial >= 0
+    chances = model.predict_proba(X)
+    np.testing.assert_allclose(chances.sum(1), 1)
+    np.testing.assert_allclose(model.label_distributions_[~given], chances[~given], atol=1e-9)
+    np.testing.assert_array_equal(model.label_distributions_[given], np.eye(3)[partial[given]])
+    np.testing.assert_array_equal(model.transduction_, np.where(given, partial, model.predict(X)))
+    assert model.score(*blobs(N, gap=4, seed=1)) > 0.93
+    assert model.report_.suspect[0] == 0
+
+
+def test_it_follows_rings_that_labels_alone_cannot():
+    rings, ring = make_circles(120, noise=0.02, factor=0.5, random_state=0)
+    far = np.random.default_rng(0).normal(4, 0.2, (60, 2))
+    X, y = np.pad(np.concatenate([rings, far]), ((0, 0), (0, 2))), np.append(ring, [2] * 60)
+    partial = first_labels(y, 5)
+    model = fit(X, partial)
+    assert error(model, y, partial) < 0.03
+    assert model.report_.error < model.report_.supervised_error
+
+
+def test_it_finds_the_one_column_that_matters_whatever_its_units():
+    random, y = np.random.default_rng(0), np.arange(N) % 3
+    X = random.normal(size=(N, 4)) * [1, 1e3, 1e6, 1]
+    X[:, 0] = 1e-3 * (X[:, 0] + 6 * y)
+    partial = first_labels(y, 5)
+    assert error(fit(X, partial), y, partial) < 0.03
+
+
+def test_equal_numbers_of_labels_do_not_force_equal_classes():
+    y, ours, logistic = np.repeat([0, 1, 2], [156, 12, 12]), [], []
+    partial = first_labels(y, 5)
+    for seed in range(8):
+        X = np.random.default_rng(seed).normal(size=(N, 4)) + 2 * np.eye(3, 4)[y]
+        ours.append(error(fit(X, partial), y, partial))
+        rival = LogisticRegression().fit(X[partial >= 0], y[partial >= 0])
+        logistic.append(1 - rival.score(X[partial < 0], y[partial < 0]))
+    assert np.mean(ours) < 0.75 * np.mean(logistic)
+
+
+def test_one_label_for_each_class_is_enough_and_the_report_admits_it_knows_little():
+    X, y = blobs(N, gap=5)
+    partial = first_labels(y, 1)
+    model = fit(X, partial)
+    assert error(model, y, partial) < 0.1
+    assert np.ptp(model.report_.interval) > 0.4 and model.report_.unlabeled_helped == "can't tell"
+
+
+def test_a_table_with_no_unlabeled_row():
+    X, y = blobs(30)
+    report = fit(X, y).report_
+    assert not len(report.label_next) and report.unlabeled_helped == "can't tell"
+    assert 0 <= report.interval[0] <= report.error <= report.interval[1] < 0.5
+
+
+@pytest.mark.parametrize("gap", [0, 1.5, 3])
+def test_the_estimate_is_not_flattered_and_its_interval_holds(gap):
+    gaps, holds = [], []
+    for seed in range(20):
+        X, y = blobs(N, gap=gap, seed=seed)
+        partial = first_labels(y, 8)
+        model = fit(X, partial)
+        truth, (low, high) = error(model, y, partial), model.report_.interval
+        gaps.append(model.report_.error - truth)
+        holds.append(low <= truth <= high)
+    assert abs(np.mean(gaps)) < 0.1 and np.mean(holds) >= 0.8
+
+
+def test_rows_that_no_label_reaches_are_reported_and_advised():
+    X, y = blobs(N, gap=6)
+    X[120:] += 100
+    with pytest.warns(jaxssl.UnreachedRowsWarning, match="^60 rows"):
+        report = fit(X, first_labels(y, 5)).report_
+    assert report.unreached.tolist() == list(range(120, N)) and report.label_next[0] >= 120
+
+
+def test_advised_rows_teach_more_than_random_ones():
+    advised, drawn = [], []
+    for seed in range(12):
+        random = np.random.default_rng(seed)
+        cluster = np.arange(N) % 12
+        X, y = 3 * random.normal(size=(12, 4))[cluster] + random.normal(size=(N, 4)), cluster % 3
+        start = first_labels(y, 2)
+        advice = fit(X, start).report_.label_next
+        assert len(set(advice)) == 20 and (start[advice] < 0).all()
+        for errors, rows in (advised, advice[:8]), (drawn, random.choice(range(6, N), 8, replace=False)):
+            partial = np.where(np.isin(np.arange(N), rows), y, start)
+            errors.append(error(fit(X, partial), y, partial))
+    assert np.mean(advised) < 0.8 * np.mean(drawn)
+
+
+def test_a_long_wide_table_goes_through_landmarks_centers_and_principal_axes(monkeypatch):
+    monkeypatch.setattr("jaxssl.methods.auto.landmarks.MAX_LANDMARKS", 100)
+    monkeypatch.setattr("jaxssl.methods.auto.folds.MAX_CENTERS", 24)
+    X, y = blobs(600, d=150, gap=8)
+    partial = first_labels(y, 15)
+    model = fit(X, partial)
+    assert model.model_.landmarks.points.shape == (3, 100, 128) and error(model, y, partial) < 0.03
+
+
+def test_the_report_reads_with_the_users_row_names():
+    report = Report(0.125, (0.05, 0.25), 0.2, "yes", np.arange(12), np.arange(0), np.array([3, 1]))
+    assert "12.5% (90% interval 5.0% to 25.0%)" in str(report) and "label next: 3, 1" in str(report)
+    lines = report.describe("abcdefghijkl").splitlines()
+    assert [line.split(": ")[1] for line in lines[2:]] == [
+        "a, b, c, d, e, f, g, h, i, j and 2 more",
+        "none",
+        "d, b",
+    ]
