@@ -4,6 +4,7 @@ A round takes a few projected gradient steps on the augmented Lagrangian, moves 
 and of the L1 penalty, and then updates the best matrix and the lower bound.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -21,11 +22,13 @@ STEPS_PER_ROUND = 8
 _MOMENTUM = optax.sgd(1.0, momentum=0.85, nesterov=True)
 _HINGE_SHARE, _L1_SHARE = 0.5, 0.9  # of the curvature that a step can bear, which is 4/3 with momentum
 _NOTCH, _MOST_NOTCHES_DOWN = 1.1, 10  # the step size changes by whole powers of a notch
+_FIRST_STEP = 4.0  # over d: the hinge's curvature grows with the dimension
 _RELAXATION = 0.7  # how far the hinge's multipliers move in a round
 _SMOOTHING = 0.3  # the margin that a typical triplet may give up within a round
 # Entries and features are zeroed when their effect is under these many tolerances. The limits fall in each
 # round, so that a zero which costs too much can't keep the gap open.
-_ENTRY_LIMIT, _ENTRY_DECAY, _FEATURE_LIMIT, _FEATURE_DECAY = 1.0, 0.9, 0.03, 0.985
+_ENTRY_LIMIT, _ENTRY_DECAY, _FEATURE_LIMIT, _FEATURE_DECAY = 1.0, 0.83, 0.05, 0.98
+_UNSUPPORTED = 30.0  # how much larger the limit is for an entry whose multiplier says that it should be zero
 
 
 class _Multipliers(NamedTuple):
@@ -58,6 +61,7 @@ class _State(NamedTuple):
     rounds: Int[Array, ""]
 
 
+@functools.partial(jax.jit, static_argnames=("optimizer", "max_steps"))
 def solve_hinge(
     problem: HingeProblem,
     tol: ScalarLike = 0.01,
@@ -170,7 +174,7 @@ def solve_hinge(
     )
     max_rounds = -(-max_steps // STEPS_PER_ROUND)
     history = jnp.full(max_rounds + 1, jnp.nan, zero.dtype).at[0].set(1)  # M = 0 is the first best: F(0) = 1
-    probe = _Probe(start, zero, zero, none, one, zero)
+    probe = _Probe(start, zero, zero, none, _FIRST_STEP / len(zero) * one, zero)
     state = _State(start, stepper.init(start), probe, none, one, zero, one, 0 * one, history, jnp.int32(0))
     end = jax.lax.while_loop(
         lambda s: ~converged(s) & (s.rounds < max_rounds) & (problem.triplets.size > 0), run_round, state
@@ -197,10 +201,15 @@ def _sparsify(
 ) -> Array:
     """Zero negligible features and entries. Restoring M ⪰ 0 on the kept diagonal spares the zeros."""
     effect = M * basis.units
-    kept = jnp.diag(effect) > tol * _FEATURE_LIMIT * _FEATURE_DECAY**rounds * (problem.box.max() > 0)
-    # At the optimum an entry is zero unless its multiplier is at its bound, which on the diagonal is zero.
-    needed = (jnp.abs(l1) >= problem.box) | (jnp.abs(effect) > tol * _ENTRY_LIMIT * _ENTRY_DECAY**rounds)
-    effect = jnp.where(needed & kept & kept[:, None], effect, 0)
+    size = jnp.minimum(tol, 0.01) * jnp.minimum(2 * effect.max(), 1)
+    least = size * _FEATURE_LIMIT * _FEATURE_DECAY**rounds
+    limit = size * _ENTRY_LIMIT * _ENTRY_DECAY**rounds
+    # At the optimum an entry is zero unless its multiplier is at the bound of its sign.
+    supported = (l1 * jnp.sign(M) >= problem.box) & (problem.box > 0)
+    needed = jnp.abs(effect) > jnp.where(supported, limit, jnp.maximum(_UNSUPPORTED * limit, least))
+    kept = needed.any(1) & (jnp.diag(effect) > least)
+    nonzero = (needed | jnp.eye(len(M), dtype=bool)) & kept & kept[:, None]
+    effect = jnp.where(nonzero | (problem.sparsity == 0), effect, 0)
     deficit = jnp.maximum(-jnp.linalg.eigvalsh(effect)[0], 0)
     return (effect + jnp.diag(kept * deficit)) / basis.units
 

@@ -1,19 +1,25 @@
-"""RS3ML's unlabeled term: the scatter of neighboring rows, weighted by similarity and density."""
+"""Scatter matrices of pairs of rows: neighbors, the edges of a graph, and pairs of labeled rows."""
+
+import functools
 
 import chex
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxssl.core.graph import Laplacian, apply_laplacian
+from jaxssl.core.labels import Labels
 from jaxssl.core.nearest import nearest_to
 from jaxssl.core.pairs import pair_scatter
 from jaxssl.numerics.distances import squared_distances
+from jaxssl.numerics.linalg import matmul, symmetrize
 from jaxssl.numerics.rows import row_keys
 
 EXACT_ROWS = 5000
 _SAMPLED_ROWS = 512
 
 
+@functools.partial(jax.jit, static_argnames=("n_neighbors", "use_similarity", "use_density"))
 def neighbor_scatter(
     X: Float[Array, "n d"], *, n_neighbors: int = 10, use_similarity: bool = True, use_density: bool = True
 ) -> Float[Array, "d d"]:
@@ -44,4 +50,25 @@ def neighbor_scatter(
     )  # in logs, since W can underflow
     log_density = jax.nn.logsumexp(log_similarity, 1, keepdims=True)
     weights = jax.nn.softmax(use_similarity * log_similarity + use_density * log_density, axis=None)
-    return pair_scatter(X, weights, anchors, indices)
+    return pair_scatter(X, weights, indices, anchors if len(X) > EXACT_ROWS else None)
+
+
+def graph_scatter(X: Float[Array, "n d"], laplacian: Laplacian) -> Float[Array, "d d"]:
+    """Return XᵀLX, at a cost of d for each edge and d² for each row."""
+    return symmetrize(matmul(X.T, apply_laplacian(laplacian, X)))
+
+
+def label_scatters(X: Float[Array, "n d"], labels: Labels) -> tuple[Float[Array, "d d"], Float[Array, "d d"]]:
+    """Return the mean of (x − x')(x − x')ᵀ over pairs of labeled rows of one class, and of different classes.
+
+    A mean over no pairs is zero. The class means stand in for the pairs, so this costs O(ld²).
+    """
+    points, members = X[labels.rows], labels.targets.astype(X.dtype)
+
+    def within(groups: Array) -> tuple[Array, Array]:
+        sizes = groups.sum(0)
+        centered = points - matmul(groups, matmul(groups.T, points) / jnp.maximum(sizes, 1)[:, None])
+        return matmul(centered.T * matmul(groups, sizes), centered), (sizes * (sizes - 1)).sum() / 2
+
+    (similar, n_similar), (every, n_every) = within(members), within(members.sum(1, keepdims=True))
+    return similar / jnp.maximum(n_similar, 1), (every - similar) / jnp.maximum(n_every - n_similar, 1)

@@ -1,8 +1,10 @@
 """Triplets (i, j, k), each asking that row i be nearer to row j than to row k, and their hinge loss."""
 
+import functools
 from typing import NamedTuple
 
 import chex
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
@@ -16,15 +18,17 @@ class Triplets(NamedTuple):
 
     rows: Int[Array, "l"]
     """The rows of X that take part. The other fields hold positions in this list."""
-    anchors: Int[Array, "a"]
     near: Int[Array, "a p"]
     far: Int[Array, "a q"]
+    anchors: Int[Array, "a"] | None = None
+    """By default, each of `rows` in turn."""
 
     @property
     def size(self) -> Int[Array, ""]:
         return ((self.near >= 0).sum(1) * (self.far >= 0).sum(1)).sum()
 
 
+@functools.partial(jax.jit, static_argnames="largest_class")
 def label_triplets(labels: Labels, *, largest_class: int | None = None) -> Triplets:
     """Return every (i, j, k) of labeled rows with i ≠ j and y_i = y_j ≠ y_k.
 
@@ -42,7 +46,7 @@ def label_triplets(labels: Labels, *, largest_class: int | None = None) -> Tripl
     slots = jnp.arange(max((largest_class or len(positions)) - 1, 1))
     found = (jnp.cumsum(mates, 1)[:, None] <= slots[:, None]).sum(2)  # where each row's next mate stands
     near = jnp.where(found < len(positions), found, -1)
-    return Triplets(labels.rows, positions, near, jnp.where(both & ~same, positions, -1))
+    return Triplets(labels.rows, near, jnp.where(both & ~same, positions, -1))
 
 
 def listed_triplets(triplets: Int[ArrayLike, "t 3"]) -> Triplets:
@@ -53,9 +57,10 @@ def listed_triplets(triplets: Int[ArrayLike, "t 3"]) -> Triplets:
     """
     chex.assert_shape(np.asarray(triplets), (None, 3))
     rows, positions = np.unique(triplets, return_inverse=True)
-    return Triplets(rows, positions[:, 0], positions[:, 1:2], positions[:, 2:])  # type: ignore[arg-type]
+    return Triplets(rows, positions[:, 1:2], positions[:, 2:], positions[:, 0])  # type: ignore[arg-type]
 
 
+@jax.jit
 def triplet_loss(X: Float[Array, "n d"], M: Float[Array, "d d"], triplets: Triplets) -> Float[Array, ""]:
     """Return the mean of [1 + D_ij − D_ik]₊ over the triplets, with D_ij = (x_i − x_j)ᵀM(x_i − x_j).
 
@@ -78,8 +83,8 @@ def excesses(
     points: Float[Array, "l d"], M: Float[Array, "d d"], triplets: Triplets
 ) -> Float[Array, "a p q"]:
     """Return D_ij − D_ik for each triplet, and −∞ on padding."""
-    _, anchors, near, far = triplets
-    distances = pair_distances(points, M, anchors, jnp.hstack([near, far]))
+    _, near, far, anchors = triplets
+    distances = pair_distances(points, M, jnp.hstack([near, far]), anchors)
     to_near = jnp.where(near >= 0, distances[:, : near.shape[1]], -jnp.inf)
     to_far = jnp.where(far >= 0, distances[:, near.shape[1] :], jnp.inf)
     return to_near[:, :, None] - to_far[:, None]
@@ -93,5 +98,5 @@ def triplet_scatter(
     points: Float[Array, "l d"], to_near: Float[Array, "a p"], to_far: Float[Array, "a q"], triplets: Triplets
 ) -> Float[Array, "d d"]:
     """Return the scatter of the pairs (i, j) and (i, k) under these weights, which must be 0 on padding."""
-    _, anchors, near, far = triplets
-    return pair_scatter(points, jnp.hstack([to_near, to_far]), anchors, jnp.hstack([near, far]))
+    _, near, far, anchors = triplets
+    return pair_scatter(points, jnp.hstack([to_near, to_far]), jnp.hstack([near, far]), anchors)

@@ -61,6 +61,9 @@ class RS3ML(HingeLearner):
 
     Minimizes mean [1 + D_ij − D_ik]₊ + lam1·⟨R, M⟩ + lam2·Ω(M) over M ⪰ 0. The mean is over triplets of
     labeled rows with y_i = y_j ≠ y_k, and R is the weighted scatter of all rows' neighbors.
+    With over 160 labels (512, if no class has over 16) the objective changes: 32 triplets are mined for each
+    labeled row in place of all, and lam1 is divided by 15. With over 5,000 rows, R comes from a sample.
+    docs/metrics.md has the details.
 
     Args:
         lam1: The weight of the unlabeled term, which keeps neighbors close.
@@ -73,6 +76,7 @@ class RS3ML(HingeLearner):
             the paper's Algorithm 1: steps of `step_size` from M = I, until no triplet is violated.
         optimizer: Any optax transformation, for the certified solver. It is handed well-scaled steps:
             the default is `optax.sgd(1.0, momentum=0.85, nesterov=True)`.
+        tol: By default 0.01, and 0.05 for mined triplets.
         max_steps: The most steps to take.
 
     Attributes:
@@ -98,6 +102,7 @@ class RS3ML(HingeLearner):
     use_density: bool = True
     solver: rs3ml.Solver = "certified"
     step_size: Positive = 0.1
+    tol: Positive | None = None  # type: ignore[assignment]
 
     def fit(self, X: Any, y: Any = None, triplets: Any = None) -> Self:
         """Fit on all rows of X. In y, -1, None, NaN and "" mark unlabeled rows.
@@ -109,7 +114,8 @@ class RS3ML(HingeLearner):
         with self._fitting():
             X = check_rows(self, X, reset=True)
             vars(self).pop("classes_", None)
-            self._fit(X, None, triplets=listed_triplets(_check_triplets(triplets, X.shape[0])))
+            triplets = listed_triplets(_check_triplets(triplets, X.shape[0]))
+            self._fit(X, None, triplets=triplets, labels=None)
         return self
 
 

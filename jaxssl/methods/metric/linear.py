@@ -33,12 +33,17 @@ def linear_metric(
     """Factor M, learned on the scaled rows Z. The most important components come first."""
     spread = Z.std(0)  # in these units no column's share of M is lost to rounding
     values, vectors = jnp.linalg.eigh(M * jnp.outer(spread, spread))
-    signs = jnp.where(matmul(jnp.sin(jnp.arange(1, len(M) + 1, dtype=M.dtype)), vectors) < 0, -1, 1)
     lengths = jnp.sqrt(jnp.where(values > len(M) * jnp.finfo(M.dtype).eps * values[-1], values, 0))
     used = (spread > 0) & (jnp.diag(M) > 0)
-    components = (vectors * signs * lengths).T[::-1] * jnp.where(used, scaler.factor / spread, 0)
+    components = (fix_signs(vectors) * lengths).T[::-1] * jnp.where(used, scaler.factor / spread, 0)
     matrix = M * jnp.outer(scaler.factor, scaler.factor)
     return LinearMetric(scaler.center, components, matrix, jnp.maximum(status, flag_not_finite(M)))
+
+
+def fix_signs(vectors: Float[Array, "d r"]) -> Float[Array, "d r"]:
+    """Give eigenvectors the sign that points along a fixed direction, so that rounding can't flip them."""
+    direction = jnp.sin(jnp.arange(1, len(vectors) + 1, dtype=vectors.dtype))
+    return jnp.where(matmul(direction, vectors) < 0, -vectors, vectors)
 
 
 def solved_metric(scaler: Scaler, Z: Float[Array, "n d"], solution: MetricSolution) -> LinearMetric:

@@ -1,7 +1,9 @@
 """RS3ML: a sparse metric from triplets of labeled rows and the neighborhoods of all rows."""
 
+import functools
 from typing import Literal
 
+import jax
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, ScalarLike
@@ -9,6 +11,8 @@ from jaxtyping import Array, Float, ScalarLike
 from jaxssl.core.hinge_descent import descend_hinge
 from jaxssl.core.hinge_problem import HingeProblem, MetricSolution
 from jaxssl.core.hinge_solver import solve_hinge
+from jaxssl.core.labels import Labels
+from jaxssl.core.local_triplets import mine_triplets
 from jaxssl.core.scatter import neighbor_scatter
 from jaxssl.core.stages import Method, reading
 from jaxssl.core.triplets import Triplets, label_triplets, taking_part
@@ -16,8 +20,10 @@ from jaxssl.methods.metric.linear import METRIC_SCALING, apply_metric, solved_me
 
 Penalty = Literal["l1", "trace"]
 Solver = Literal["certified", "paper"]
+_MINED_DISCOUNT = 15
 
 
+@functools.partial(jax.jit, static_argnames=("penalty", "solver", "optimizer", "max_steps"))
 def solve_rs3ml(
     X: Float[Array, "n d"],
     triplets: Triplets,
@@ -52,12 +58,47 @@ def solve_rs3ml(
     return solve_hinge(problem, tol, optimizer=optimizer, max_steps=max_steps)
 
 
+def _unlabeled_weight(labels: Labels | None, lam1: ScalarLike, *, largest_class: int = 0) -> ScalarLike:
+    """Mined triplets compare nearly equal distances, so lam1 at full weight would shrink M to nothing."""
+    return lam1 / _MINED_DISCOUNT if _too_many(labels, largest_class) else lam1
+
+
+def _tolerance(labels: Labels | None, tol: ScalarLike | None, *, largest_class: int = 0) -> ScalarLike:
+    """By default, don't solve for mined triplets more exactly than another draw of them would agree."""
+    return tol if tol is not None else 0.05 if _too_many(labels, largest_class) else 0.01
+
+
+def _triplets(
+    Z: Array,
+    labels: Labels,
+    R: Array,
+    unlabeled_weight: ScalarLike,
+    lam2: ScalarLike,
+    *,
+    penalty: Penalty,
+    largest_class: int,
+) -> Triplets:
+    def pilot(triplets: Triplets) -> Array:
+        return solve_rs3ml(Z, triplets, R, unlabeled_weight, lam2, tol=1e-3, penalty=penalty, max_steps=8).M
+
+    if _too_many(labels, largest_class):
+        return mine_triplets(Z, labels, pilot)
+    return label_triplets(labels, largest_class=largest_class)
+
+
+def _too_many(labels: Labels | None, largest_class: int) -> bool:
+    """Padding never carries a size across these limits. With the user's triplets there are no labels."""
+    return labels is not None and len(labels.rows) > (160 if largest_class > 16 else 512)
+
+
 RS3ML = Method(
     stages={
         **METRIC_SCALING,
         "R": reading(neighbor_scatter, X="Z"),
-        "triplets": label_triplets,
-        "solution": reading(solve_rs3ml, X="Z"),
+        "unlabeled_weight": _unlabeled_weight,
+        "tolerance": _tolerance,
+        "triplets": _triplets,
+        "solution": reading(solve_rs3ml, X="Z", lam1="unlabeled_weight", tol="tolerance"),
         "model": solved_metric,
     },
     apply=apply_metric,

@@ -1,0 +1,110 @@
+"""RS3ML against metric-learn's LMNN on small tables, and against scikit-learn's NCA on large ones."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from experiments.bench.harness import Comparison, Timing, Work, measure
+
+N_SPLITS, PEER_SPLITS = 30, 3
+GRID = {"lam1": [0.03, 0.1, 0.3], "lam2": [0.003, 0.03]}
+N_ROWS, N_LABELS, N_SCORED = 50_000, 2_000, 10_000
+
+
+def rs3ml_sweep() -> Iterator[Comparison]:
+    import jaxssl
+
+    tables = {}
+    for name in jaxssl.datasets.UCI:
+        X, y = jaxssl.datasets.load(name)
+        masks = jaxssl.few_label_splits(y, per_class=5, n_splits=N_SPLITS).labeled
+        tables |= {f"{name}_X": (X - X.mean(0)) / X.std(0), f"{name}_y": y, f"{name}_masks": masks}
+    sets = len(jaxssl.datasets.UCI)
+    cells = sets * N_SPLITS * len(GRID["lam1"]) * len(GRID["lam2"])
+    ours = measure(through_sweep, repeats=1, **tables)
+    peer = measure(lmnn_loop, repeats=0, peer=True, **tables)
+    note = f"mean over {cells} cells, of which {ours.value} converged, against {sets * PEER_SPLITS} fits"
+    work = "One RS3ML fit in a sweep: five UCI sets, 30 splits, 6 settings"
+    yield Comparison(
+        work, ours.scaled(1 / cells), "metric-learn LMNN", peer.scaled(1 / (sets * PEER_SPLITS)), note
+    )
+
+
+def rs3ml_large() -> Iterator[Comparison]:
+    for name, (X, y) in large_tables():
+        ours = measure(rs3ml_fit, X=X, y=y, repeats=1)
+        peer = measure(nca_fit, X=X, y=y, repeats=0, peer=True)
+        note = f"1-NN error {_error(ours, X, y):.1%} against {_error(peer, X, y):.1%}"
+        yield Comparison(
+            f"RS3ML: {name}, 50,000×100, 2,000 labels", ours, "NCA on the labeled rows", peer, note
+        )
+
+
+def large_tables() -> Iterator[tuple[str, tuple[np.ndarray, np.ndarray]]]:
+    from sklearn.datasets import make_classification
+    from sklearn.decomposition import PCA
+
+    from jaxssl import datasets
+
+    random = np.random.default_rng(1)
+    y, X = random.integers(10, size=N_ROWS), random.normal(size=(N_ROWS, 100))
+    X[:, :10] += random.normal(size=(10, 10))[y]
+    yield "Gaussian classes", (X, y)
+    shape = {
+        "n_informative": 15,
+        "n_redundant": 5,
+        "n_classes": 4,
+        "n_clusters_per_class": 3,
+        "class_sep": 1.5,
+    }
+    yield "three clusters a class", make_classification(N_ROWS, 100, **shape, random_state=1)
+    try:
+        X, y = datasets.load("fashion-mnist")
+    except datasets.DatasetUnavailableError as error:
+        print(f"Left out: {error}")
+    else:
+        yield "Fashion-MNIST's principal axes", (PCA(100).fit_transform(X[-N_ROWS:] / 255), y[-N_ROWS:])
+
+
+def through_sweep(**tables: np.ndarray) -> Work:
+    from jaxssl import RS3ML, Splits, sweep
+
+    return lambda: sum(
+        int((sweep(RS3ML(), X, y, Splits(masks), GRID, progress=False)["status"] == 0).sum())
+        for X, y, masks in _each(tables)
+    )
+
+
+def lmnn_loop(**tables: np.ndarray) -> Work:
+    from metric_learn import LMNN
+
+    return lambda: [
+        LMNN(n_neighbors=3).fit(X[mask], y[mask]).n_iter_
+        for X, y, masks in _each(tables)
+        for mask in masks[:PEER_SPLITS]
+    ]
+
+
+def rs3ml_fit(X: np.ndarray, y: np.ndarray) -> Work:
+    from jaxssl import RS3ML
+
+    partial = np.where(np.arange(len(y)) < N_LABELS, y, -1)
+    return lambda: RS3ML().fit(X, partial).components_
+
+
+def nca_fit(X: np.ndarray, y: np.ndarray) -> Work:
+    from sklearn.neighbors import NeighborhoodComponentsAnalysis
+
+    return lambda: NeighborhoodComponentsAnalysis().fit(X[:N_LABELS], y[:N_LABELS]).components_
+
+
+def _each(tables: dict[str, np.ndarray]) -> list[tuple[np.ndarray, ...]]:
+    names = [key.removesuffix("_X") for key in tables if key.endswith("_X")]
+    return [tuple(tables[f"{name}_{part}"] for part in ("X", "y", "masks")) for name in names]
+
+
+def _error(fit: Timing, X: np.ndarray, y: np.ndarray) -> float:
+    from sklearn.neighbors import KNeighborsClassifier
+
+    Z = X @ np.transpose(fit.value)
+    return 1 - KNeighborsClassifier(1).fit(Z[:N_LABELS], y[:N_LABELS]).score(Z[-N_SCORED:], y[-N_SCORED:])

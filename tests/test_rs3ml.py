@@ -1,0 +1,216 @@
+import jax
+import numpy as np
+import optax
+import pandas as pd
+import pytest
+from sklearn.exceptions import ConvergenceWarning
+
+import jaxssl
+from jaxssl import RS3ML
+from tests import metric_reference as reference
+from tests.metric_reference import standardized, table
+from tests.reference import first_labels
+
+
+def exact(model, X, triplets):
+    R, l1 = reference.neighbor_scatter(X), model.penalty == "l1"
+    return reference.hinge_problem(
+        X, triplets, model.lam1 * R + (not l1) * model.lam2 * np.eye(len(R)), l1 * model.lam2
+    )
+
+
+def assert_optimal(model, X, triplets):
+    objective, best = exact(model, X, triplets)
+    M = model.get_mahalanobis_matrix()
+    assert model.converged_
+    assert model.objective_ == pytest.approx(objective(M)) == model.objective_history_[-1]
+    assert model.lower_bound_ * (1 - 1e-6) <= objective(best)
+    assert objective(M) <= 1.01 * objective(best)
+    assert np.linalg.eigvalsh(M)[0] > -1e-12 * M.max()
+    return M, best
+
+
+@pytest.mark.parametrize("penalty", ["l1", "trace"])
+@pytest.mark.parametrize("correlated", [False, True])
+@pytest.mark.parametrize(("lam1", "lam2"), [(0.3, 0.003), (0.0, 0.05), (0.01, 0.0), (0.1, 0.1)])
+def test_reaches_the_optimum_and_its_zeros(penalty, correlated, lam1, lam2):
+    X, _, partial = table(correlated=correlated)
+    model = RS3ML(lam1=lam1, lam2=lam2, penalty=penalty, standardize=False).fit(X, partial)
+    M, best = assert_optimal(model, X, reference.all_triplets(partial))
+    if penalty == "l1" and lam2:
+        zeros = np.abs(best) < 1e-6 * best.max()
+        assert (M[zeros] == 0).sum() >= zeros.sum() / 2
+
+
+@pytest.mark.slow
+def test_wine_reaches_the_optimum_and_names_what_it_drops():
+    X, y = jaxssl.datasets.load("wine")
+    X, partial, names = standardized(X), first_labels(y, 5), np.array(jaxssl.datasets.feature_names("wine"))
+    model = RS3ML(lam1=0.1, lam2=0.03).fit(pd.DataFrame(X, columns=names), partial)
+    M, best = assert_optimal(model, X, reference.all_triplets(partial))
+    assert list(model.dropped_features_) == list(names[~M.any(0)])
+    assert set() < set(model.dropped_features_) <= set(names[np.diag(best) < 1e-6])
+
+
+@pytest.mark.parametrize("optimizer", [optax.adam(0.1), pytest.param(optax.lbfgs(), marks=pytest.mark.slow)])
+def test_other_optimizers_reach_the_optimum(optimizer):
+    X, _, partial = table()
+    model = RS3ML(optimizer=optimizer, standardize=False).fit(X, partial)
+    assert_optimal(model, X, reference.all_triplets(partial))
+    assert model.objective_ != RS3ML(standardize=False).fit(X, partial).objective_
+
+
+def test_says_when_it_has_not_converged():
+    X, _, partial = table(correlated=True)
+    with pytest.warns(ConvergenceWarning):
+        model = RS3ML(max_steps=8).fit(X, partial)
+    assert not model.converged_
+    assert model.objective_ > 1.01 * model.lower_bound_
+
+
+def test_a_smaller_tolerance_is_met():
+    X, _, partial = table()
+    model = RS3ML(tol=1e-4, standardize=False).fit(X, partial)
+    objective, best = exact(model, X, reference.all_triplets(partial))
+    assert model.objective_ <= 1.0001 * objective(best)
+    assert (np.diff(model.objective_history_) <= 0).all()
+
+
+def test_own_triplets_mean_the_callers_rows():
+    X, y, _ = table()
+    triplets = reference.all_triplets(np.where(np.arange(60) % 5 == 4, y, -1))[::3]
+    assert_optimal(RS3ML(standardize=False).fit(X, triplets=triplets), X, triplets)
+
+
+@pytest.mark.parametrize(
+    ("triplets", "message"),
+    [
+        ([], "no triplet"),
+        ([[0, 1]], "3 columns"),
+        ([[0.5, 1, 2]], "row numbers"),
+        ([[0, 1, 2], [0, 1, 60]], "Triplet 1.*outside"),
+        ([[0, 1, -1]], "outside"),
+        ([[3, 1, 3]], "twice"),
+    ],
+)
+def test_bad_triplets_are_refused(triplets, message):
+    with pytest.raises(ValueError, match=message):
+        RS3ML().fit(table()[0], triplets=triplets)
+
+
+def test_a_bad_optimizer_is_refused():
+    with pytest.raises(ValueError, match="optimizer must be"):
+        RS3ML(optimizer=optax.adam).fit(*table()[::2])
+
+
+def test_a_singleton_is_only_an_impostor():
+    X, y, _ = table()
+    partial = first_labels(y, [1, 3, 10])
+    assert_optimal(RS3ML(standardize=False).fit(X, partial), X, reference.all_triplets(partial))
+    with pytest.raises(ValueError, match="no triplet"):
+        RS3ML().fit(X, first_labels(y, 1))
+
+
+def test_the_matrix_is_in_the_users_units():
+    X, _, partial = table()
+    units = np.array([1e-6, 1, 1e6, 1, 3, 1])
+    plain, model = RS3ML().fit(X, partial), RS3ML().fit(X * units + 5 * units, partial)
+    M = model.get_mahalanobis_matrix() * np.outer(units, units)
+    np.testing.assert_allclose(M, plain.get_mahalanobis_matrix(), atol=1e-8)
+    np.testing.assert_allclose((model.components_ * units).T @ (model.components_ * units), M, atol=1e-10)
+    np.testing.assert_allclose(model.transform(X * units + 5 * units), plain.transform(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("lam2", [0.0, 0.01])
+@pytest.mark.parametrize("standardize", [False, True])
+def test_constant_and_repeated_columns(lam2, standardize):
+    X, _, partial = table()
+    X[:, 4], X[:, 5] = 7.0, X[:, 0]
+    model = RS3ML(lam2=lam2, standardize=standardize).fit(X, partial)
+    assert model.converged_
+    assert "x4" in model.dropped_features_
+    assert np.abs(model.get_mahalanobis_matrix()).max() < 10
+
+
+def test_a_collapse_is_reported():
+    X, y, partial = table()
+    with pytest.warns(UserWarning, match="collapsed"):
+        model = RS3ML(lam2=1e6).fit(X, partial)
+    assert not model.get_mahalanobis_matrix().any()
+    result = jaxssl.sweep(RS3ML(), X, y, jaxssl.Splits(partial[None] >= 0), {"lam2": [0, 1e-2, 1e2, 1e6]})
+    assert result["ok"].values.tolist() == [[True, True, False, False]]
+
+
+def test_the_papers_algorithm_as_written():
+    X, _, partial = table()
+    i, j, k = reference.all_triplets(partial).T
+    A = np.einsum("ta,tb->tab", X[i] - X[j], X[i] - X[j]) - np.einsum("ta,tb->tab", X[i] - X[k], X[i] - X[k])
+    M, cost = np.eye(6), 0.3 * reference.neighbor_scatter(X) + 0.003 * np.eye(6)
+    for _ in range(20):
+        violated = 1 + (A * M).sum((1, 2)) > 0
+        values, vectors = np.linalg.eigh(M - 0.05 * (A[violated].sum(0) / len(A) + cost))
+        M = vectors * values.clip(0) @ vectors.T
+    model = RS3ML(solver="paper", penalty="trace", step_size=0.05, max_steps=20, standardize=False)
+    with pytest.warns(ConvergenceWarning):
+        model.fit(X, partial)
+    np.testing.assert_allclose(model.get_mahalanobis_matrix(), M, atol=1e-10)
+    assert len(model.objective_history_) == 21
+
+    model.fit(X + 50 * np.eye(6)[np.arange(60) % 3], partial)  # no triplet is violated at the start
+    np.testing.assert_array_equal(model.get_mahalanobis_matrix(), np.eye(6))
+    assert (model.n_iter_, model.converged_) == (0, False)
+
+
+@pytest.mark.parametrize(
+    ("similarity", "density"), [(True, True), (True, False), (False, True), (False, False)]
+)
+def test_neighbor_scatter(x64, similarity, density):
+    X = table()[0]
+    R = jaxssl.neighbor_scatter(X, use_similarity=similarity, use_density=density)
+    np.testing.assert_allclose(R, reference.neighbor_scatter(X, 10, similarity, density), atol=1e-10)
+
+
+def test_neighbor_scatter_of_coinciding_rows(x64):
+    assert not jaxssl.neighbor_scatter(np.ones((60, 6))).any()
+
+
+def test_sampled_neighbor_scatter_is_near_the_exact_one(x64):
+    X = np.random.default_rng(0).normal(size=(5001, 2)) * [1, 2]
+    sampled = jaxssl.neighbor_scatter(X)
+    np.testing.assert_allclose(np.diag(sampled), np.diag(jaxssl.neighbor_scatter(X[:5000])), rtol=0.25)
+    np.testing.assert_allclose(jaxssl.neighbor_scatter(X[::-1] + 3), sampled, atol=1e-10)
+
+
+def test_pure_functions_in_float32_under_jit_vmap_and_grad():
+    X, y, partial = table()
+    X = X.astype("float32")
+    triplets = jaxssl.label_triplets(
+        jaxssl.class_labels(y, partial >= 0, n_classes=3, size=16), largest_class=5
+    )
+    R, lams = jaxssl.neighbor_scatter(X), np.array([0.003, 0.1], "float32")
+    solutions = jax.jit(jax.vmap(lambda lam2: jaxssl.solve_rs3ml(X, triplets, R, 0.3, lam2)))(lams)
+    assert solutions.M.dtype == "float32"
+    for lam2, objective in zip(lams, solutions.objective, strict=True):
+        assert float(objective) == pytest.approx(
+            RS3ML(lam2=lam2, standardize=False).fit(X, partial).objective_, rel=0.01
+        )
+    # While every triplet is inside its margin, the loss is linear in M.
+    M = 1e-3 * np.eye(6, dtype="float32")
+    loss, gradient = jax.jit(jax.value_and_grad(jaxssl.triplet_loss, 1))(X, M, triplets)
+    assert float(loss) == pytest.approx(1 + float((gradient * M).sum()), abs=1e-6)
+
+
+def test_mined_triplets_part_classes_with_mirrored_clusters():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(600, 6))
+    X[:, :2] = 2 * np.sign(X[:, :2]) + 0.6 * random.normal(size=(600, 2))
+    y = (X[:, 0] * X[:, 1] > 0).astype(int)
+    partial = np.where(np.arange(600) < 300, y, -1)
+    model = RS3ML().fit(X, partial)
+    weights = np.diag(model.get_mahalanobis_matrix()) * X.var(0)
+    assert model.converged_
+    assert weights[:2].min() > 3 * weights[2:].max()
+    reordered = RS3ML().fit(X[::-1] * 3 + 7, partial[::-1])
+    np.testing.assert_allclose(
+        9 * reordered.get_mahalanobis_matrix(), model.get_mahalanobis_matrix(), atol=1e-6
+    )
