@@ -1,0 +1,58 @@
+"""Files written by earlier releases still open and give the same answers."""
+
+import json
+
+import numpy as np
+import optax
+import pandas as pd
+import pytest
+import xarray as xr
+
+import jaxssl
+from jaxssl.cli import main
+from jaxssl.files.models import FORMAT_VERSION
+from tests.write_saved_files import CLASSES, SAVED, X, estimator_classes, outputs
+
+FOLDERS = sorted(SAVED.iterdir())
+LATEST = SAVED / f"format{FORMAT_VERSION}"
+
+
+def expected_outputs(path):
+    return json.loads((path.parent / "outputs.json").read_text())[path.stem]
+
+
+def test_every_estimator_has_a_file():
+    assert {path.stem for path in LATEST.glob("*.npz")} == {each.__name__ for each in estimator_classes()}
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.npz")), ids=lambda path: path.stem)
+def test_a_model_predicts_as_it_did_and_can_be_saved_again(path, tmp_path):
+    jaxssl.save(jaxssl.load(path), tmp_path / "again")
+    np.testing.assert_allclose(outputs(jaxssl.load(tmp_path / "again")), expected_outputs(path), atol=1e-8)
+
+
+def test_an_optimizer_is_left_out_and_missed_only_by_another_fit(tmp_path):
+    path = LATEST / "RS3ML.npz"
+    with pytest.warns(UserWarning, match=r"RS3ML\.optimizer is code"):
+        jaxssl.save(jaxssl.load(path).set_params(optimizer=optax.adam(0.1)), tmp_path / "model")
+    model = jaxssl.load(tmp_path / "model")
+    np.testing.assert_allclose(outputs(model), expected_outputs(path), atol=1e-8)
+    with pytest.raises(ValueError, match="set it again with set_params"):
+        model.fit(X, CLASSES)
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_table_model(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxssl.cli.predict.keep_compilations", lambda: None)
+    output = tmp_path / "out.csv"
+    assert (
+        main(["predict", str(folder / "table.model"), str(folder / "table.csv"), f"--output={output}"]) == 0
+    )
+    assert pd.read_csv(output)["predicted"].equals(pd.read_csv(folder / "labeled.csv")["predicted"])
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_sweep_results(folder):
+    result = jaxssl.load_sweep(folder / "sweep.nc")
+    assert (dict(result["ok"].sizes), result.attrs["estimator"]) == ({"split": 2, "C": 2}, "ELMClassifier")
+    xr.testing.assert_equal(jaxssl.load_sweep(folder / "sweep.csv"), result)

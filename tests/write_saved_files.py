@@ -1,0 +1,71 @@
+"""Write the files that later releases must still open: python tests/write_saved_files.py
+
+Run it once for each new format version. The folders of released versions never change.
+"""
+
+import dataclasses
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_regressor
+
+import jaxssl
+from jaxssl.cli import main
+from jaxssl.files.models import FORMAT_VERSION
+
+SAVED = Path(__file__).parent / "saved"
+CLASSES = np.arange(24) % 2
+X = np.round(np.sin(np.arange(72).reshape(24, 3) ** 2) + 2 * CLASSES[:, None], 3)
+LABELED = np.arange(24) < 8
+
+
+def estimator_classes():
+    exported = [getattr(jaxssl, name) for name in jaxssl.__all__]
+    return [
+        each
+        for each in exported
+        if isinstance(each, type) and issubclass(each, BaseEstimator) and hasattr(each, "method")
+    ]
+
+
+def outputs(model):
+    method = next(
+        name
+        for name in ("predict_proba", "decision_function", "transform", "predict")
+        if hasattr(model, name)
+    )
+    return getattr(model, method)(X[-4:])
+
+
+def write(folder):
+    expected = {}
+    for cls in estimator_classes():
+        model = cls(**{field.name: 8 for field in dataclasses.fields(cls) if field.name == "n_hidden"})
+        y = np.where(LABELED, X[:, 0], np.nan) if is_regressor(model) else np.where(LABELED, CLASSES, -1)
+        jaxssl.save(model.fit(X, y), folder / f"{cls.__name__}.npz")
+        expected[cls.__name__] = outputs(model).tolist()
+    (folder / "outputs.json").write_text(json.dumps(expected))
+
+    rows = [
+        f"{x[0]},{x[1]},{'uv'[c]},{['no', 'yes'][c] * int(known)}\n"
+        for x, c, known in zip(X, CLASSES, LABELED, strict=True)
+    ]
+    (folder / "table.csv").write_text("a,b,c,kind\n" + "".join(rows))
+    table, output, model = (str(folder / name) for name in ("table.csv", "labeled.csv", "table.model"))
+    assert main(["label", table, "--target", "kind", "--output", output, "--save", model]) == 0
+
+    splits = jaxssl.few_label_splits(CLASSES, per_class=2, n_splits=2)
+    result = jaxssl.sweep(
+        jaxssl.ELMClassifier(n_hidden=8), X, CLASSES, splits, {"C": [0.1, 10.0]}, progress=False
+    )
+    for name in ("sweep.nc", "sweep.csv"):
+        jaxssl.save_sweep(result, folder / name)
+
+
+if __name__ == "__main__":
+    folder = SAVED / f"format{FORMAT_VERSION}"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    write(folder)
