@@ -34,7 +34,7 @@ class LapRLS(_KernelClassifier, GraphEstimator):
 
     method = LAPRLS
     least_label_capacity = sys.maxsize
-    C: Positive = 1e4
+    C: Positive = 1e5
     lam: NonNegative = 1e3
 
 
@@ -49,7 +49,7 @@ class LapSVM(_KernelClassifier, GraphEstimator):
     """
 
     method = LAPSVM
-    C: Positive = 1e4
+    C: Positive = 1e5
     lam: NonNegative = 1e3
 
 
