@@ -5,7 +5,6 @@ and of the L1 penalty, and then updates the best matrix and the lower bound.
 """
 
 import functools
-import math
 from typing import NamedTuple
 
 import jax
@@ -13,46 +12,25 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int, ScalarLike
 
-from jaxssl.core.hinge_basis import Basis, whitening_basis
+from jaxssl.core.hinge_basis import whitening_basis
+from jaxssl.core.hinge_lagrangian import Lagrangian, Multipliers, Probe
+from jaxssl.core.hinge_polish import sparsify, stretch
 from jaxssl.core.hinge_problem import HingeProblem, MetricSolution, metric_status
-from jaxssl.core.triplets import excesses, mean_hinge
-from jaxssl.numerics.linalg import matmul, project_psd, symmetrize
+from jaxssl.numerics.linalg import matmul, symmetrize
+from jaxssl.numerics.status import flag_not_finite
 
 STEPS_PER_ROUND = 8
 _MOMENTUM = optax.sgd(1.0, momentum=0.85, nesterov=True)
-_HINGE_SHARE, _L1_SHARE = 0.5, 0.9  # of the curvature that a step can bear, which is 4/3 with momentum
-_NOTCH, _MOST_NOTCHES_DOWN = 1.1, 10  # the step size changes by whole powers of a notch
 _FIRST_STEP = 4.0  # over d: the hinge's curvature grows with the dimension
 _RELAXATION = 0.7  # how far the hinge's multipliers move in a round
 _SMOOTHING = 0.3  # the margin that a typical triplet may give up within a round
-# Entries and features are zeroed when their effect is under these many tolerances. The limits fall in each
-# round, so that a zero which costs too much can't keep the gap open.
-_ENTRY_LIMIT, _ENTRY_DECAY, _FEATURE_LIMIT, _FEATURE_DECAY = 1.0, 0.83, 0.05, 0.98
-_UNSUPPORTED = 30.0  # how much larger the limit is for an entry whose multiplier says that it should be zero
-
-
-class _Multipliers(NamedTuple):
-    hinge: Float[Array, "a p q"]
-    l1: Float[Array, "d d"]
-
-
-class _Probe(NamedTuple):
-    """What a step learns at a point."""
-
-    point: Float[Array, "d d"]
-    hinge_gradient: Float[Array, "d d"]
-    gradient: Float[Array, "d d"]
-    """Of the hinge and the L1 penalty together."""
-    multipliers: _Multipliers
-    step_size: Float[Array, ""]
-    projected: Float[Array, "d d"]
 
 
 class _State(NamedTuple):
     point: Float[Array, "d d"]
     optimizer: optax.OptState
-    probe: _Probe
-    multipliers: _Multipliers
+    probe: Probe
+    multipliers: Multipliers
     width: Float[Array, ""]
     best: Float[Array, "d d"]
     objective: Float[Array, ""]
@@ -84,62 +62,30 @@ def solve_hinge(
     """
     stepper = optax.with_extra_args_support(_MOMENTUM if optimizer is None else optimizer)
     basis = whitening_basis(problem)
-    whitened = HingeProblem(matmul(problem.points, basis.P), problem.triplets, basis.pull_back(problem.cost))
+    points, triplets, cost, sparsity = problem
+    whitened = HingeProblem(matmul(points, basis.P), triplets, basis.pull_back(cost), sparsity)
     cost_values, cost_vectors = jnp.linalg.eigh(whitened.cost)
-    count, sparse = jnp.maximum(problem.triplets.size, 1), problem.sparsity is not None
-
-    def probe_at(point: Array, state: _State, adapt: Array | bool) -> _Probe:
-        last, (hinge, l1) = state.probe, state.multipliers
-        slopes = jnp.clip(
-            hinge + (1 + excesses(whitened.points, point, problem.triplets)) / state.width, 0, 1
-        )
-        gradient = hinge_gradient = whitened.hinge_gradient(slopes)
-        size = jnp.where(adapt, _next_step_size(last, point, hinge_gradient), last.step_size)
-        if sparse:
-            l1 = jnp.clip(
-                l1 + _L1_SHARE * basis.stiffness / size * basis.expand(point), -problem.box, problem.box
-            )
-            gradient += basis.pull_back(l1)
-        projected = project_psd(point - size * (gradient + whitened.cost))
-        return _Probe(point, hinge_gradient, gradient, _Multipliers(slopes, l1), size, projected)
-
-    def merit(point: Array, state: _State) -> Array:
-        """For line searches: the Lagrangian's model after the projected step, which is its gradient."""
-        probe = probe_at(jax.lax.stop_gradient(point), state, False)
-        hinge, l1 = jax.tree.map(jnp.subtract, probe.multipliers, state.multipliers)
-        linear = (
-            probe.multipliers.hinge.sum() / count + ((probe.gradient + whitened.cost) * probe.projected).sum()
-        )
-        residual = probe.point - probe.projected
-        value = (
-            probe.step_size * (linear - state.width * (hinge**2).sum() / (2 * count))
-            + (residual**2).sum() / 2
-        )
-        value -= ((probe.step_size * l1) ** 2 / basis.stiffness).sum() / (2 * _L1_SHARE)
-        return value + (residual * (point - probe.point)).sum()
 
     def step(index: Array, carry: tuple[_State, Array, Array]) -> tuple[_State, Array, Array]:
         state, gradients, slopes = carry
+        lagrangian = Lagrangian(whitened, basis, state.multipliers, state.width)
         # New multipliers change the gradient, so a round's first step says nothing about curvature.
-        state = state._replace(probe=probe_at(state.point, state, index > 0))
-        residual, extras = state.point - state.probe.projected, {}
+        probe = lagrangian.probe(state.point, state.probe, index > 0)
+        residual, extras = state.point - probe.projected, {}
         if optimizer is not None:
-            extras = {
-                "value": merit(state.point, state),
-                "grad": residual,
-                "value_fn": lambda N: merit(N, state),
-            }
+            merit = lambda N: lagrangian.merit(N, probe)  # noqa: E731
+            extras = {"value": merit(state.point), "grad": residual, "value_fn": merit}
         update, memory = stepper.update(residual, state.optimizer, state.point, **extras)
-        moved = state._replace(point=symmetrize(state.point + update), optimizer=memory)
-        return moved, gradients + state.probe.gradient, slopes + state.probe.multipliers.hinge.sum() / count
+        state = state._replace(point=symmetrize(state.point + update), optimizer=memory, probe=probe)
+        return state, gradients + probe.gradient, slopes + probe.multipliers.hinge.sum() / triplets.size
 
     def run_round(state: _State) -> _State:
         state, gradients, slopes = jax.lax.fori_loop(0, STEPS_PER_ROUND, step, (state, zero, zero[0, 0]))
         probe = state.probe
         M = symmetrize(basis.expand(probe.projected))
-        if sparse:
-            M = _sparsify(problem, basis, M, probe.multipliers.l1, tol, state.rounds)
-        M, value = _stretch(problem, M, tol)
+        if sparsity is not None:
+            M = sparsify(problem, basis, M, probe.multipliers.l1, tol, state.rounds)
+        M, value = stretch(problem, M, tol)
         better = value < state.objective
         objective = jnp.where(better, value, state.objective)
 
@@ -155,7 +101,7 @@ def solve_hinge(
         width = state.width * 2 ** jnp.clip(jnp.round(jnp.log2(_SMOOTHING / typical / state.width)), -1, 1)
         return state._replace(
             probe=probe._replace(step_size=probe.step_size * width / state.width),
-            multipliers=_Multipliers(hinge, probe.multipliers.l1),
+            multipliers=Multipliers(hinge, probe.multipliers.l1),
             width=width,
             best=jnp.where(better, M, state.best),
             objective=objective,
@@ -167,58 +113,19 @@ def solve_hinge(
     def converged(state: _State) -> Array:
         return state.objective <= (1 + tol) * state.lower_bound
 
+    def unfinished(state: _State) -> Array:
+        return ~converged(state) & (state.rounds < max_rounds) & (triplets.size > 0)
+
     zero, one = jnp.zeros_like(whitened.cost), jnp.ones((), whitened.cost.dtype)
     start = 2 / len(zero) * jnp.eye(len(zero), dtype=zero.dtype)
-    none = _Multipliers(
-        jnp.zeros((*problem.triplets.near.shape, problem.triplets.far.shape[1]), zero.dtype), zero
-    )
+    none = Multipliers(jnp.zeros((*triplets.near.shape, triplets.far.shape[1]), zero.dtype), zero)
     max_rounds = -(-max_steps // STEPS_PER_ROUND)
     history = jnp.full(max_rounds + 1, jnp.nan, zero.dtype).at[0].set(1)  # M = 0 is the first best: F(0) = 1
-    probe = _Probe(start, zero, zero, none, _FIRST_STEP / len(zero) * one, zero)
+    probe = Probe(start, zero, zero, none, _FIRST_STEP / len(zero) * one, zero)
     state = _State(start, stepper.init(start), probe, none, one, zero, one, 0 * one, history, jnp.int32(0))
-    end = jax.lax.while_loop(
-        lambda s: ~converged(s) & (s.rounds < max_rounds) & (problem.triplets.size > 0), run_round, state
-    )
-    status = metric_status(problem, end.best, converged(end))
+    end = jax.lax.while_loop(unfinished, run_round, state)
+    status = jnp.maximum(metric_status(problem, end.best, converged(end)), flag_not_finite(end.point.sum()))
     steps = end.rounds * STEPS_PER_ROUND
     return MetricSolution(
         end.best, end.objective, end.lower_bound, converged(end), end.history, steps, status
     )
-
-
-def _next_step_size(last: _Probe, point: Array, hinge_gradient: Array) -> Array:
-    """Follow the curvature met since the last step: only the few triplets near their kink add to it.
-
-    Whole notches keep rounding errors out of the step size, where they would grow from step to step.
-    """
-    ratio = ((point - last.point) ** 2).sum() / ((hinge_gradient - last.hinge_gradient) ** 2).sum()
-    notches = jnp.floor(jnp.log(_HINGE_SHARE * jnp.sqrt(ratio) / last.step_size) / math.log(_NOTCH))
-    return last.step_size * _NOTCH ** jnp.where(ratio > 0, jnp.clip(notches, -_MOST_NOTCHES_DOWN, 1), 0)
-
-
-def _sparsify(
-    problem: HingeProblem, basis: Basis, M: Array, l1: Array, tol: ScalarLike, rounds: Array
-) -> Array:
-    """Zero negligible features and entries. Restoring M ⪰ 0 on the kept diagonal spares the zeros."""
-    effect = M * basis.units
-    size = jnp.minimum(tol, 0.01) * jnp.minimum(2 * effect.max(), 1)
-    least = size * _FEATURE_LIMIT * _FEATURE_DECAY**rounds
-    limit = size * _ENTRY_LIMIT * _ENTRY_DECAY**rounds
-    # At the optimum an entry is zero unless its multiplier is at the bound of its sign.
-    supported = (l1 * jnp.sign(M) >= problem.box) & (problem.box > 0)
-    needed = jnp.abs(effect) > jnp.where(supported, limit, jnp.maximum(_UNSUPPORTED * limit, least))
-    kept = needed.any(1) & (jnp.diag(effect) > least)
-    nonzero = (needed | jnp.eye(len(M), dtype=bool)) & kept & kept[:, None]
-    effect = jnp.where(nonzero | (problem.sparsity == 0), effect, 0)
-    deficit = jnp.maximum(-jnp.linalg.eigvalsh(effect)[0], 0)
-    return (effect + jnp.diag(kept * deficit)) / basis.units
-
-
-def _stretch(problem: HingeProblem, M: Array, tol: ScalarLike) -> tuple[Array, Array]:
-    """The best of a few multiples of M, and its F, which under weak penalties a small violation dominates."""
-    factors = 1 + tol * jnp.array([0, 0.7, 3, 10], M.dtype)
-    excess = excesses(problem.points, M, problem.triplets)
-    values = mean_hinge(factors[:, None, None, None] * excess, problem.triplets) + factors * problem.penalty(
-        M
-    )
-    return factors[values.argmin()] * M, values.min()

@@ -10,7 +10,7 @@ from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.distances import squared_distances
 from jaxssl.numerics.rows import radius, row_keys
 
-_FAR = 1e30  # finite, since the selection subtracts
+_FAR = 1e30  # finite, since the selection takes differences
 
 
 def nearest_to(

@@ -113,7 +113,7 @@ class RS3ML(HingeLearner):
             return super().fit(X, y)
         with self._fitting():
             X = check_rows(self, X, reset=True)
-            vars(self).pop("classes_", None)
+            self.__dict__.pop("classes_", None)
             triplets = listed_triplets(_check_triplets(triplets, X.shape[0]))
             self._fit(X, None, triplets=triplets, labels=None)
         return self

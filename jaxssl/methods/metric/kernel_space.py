@@ -56,7 +56,7 @@ def kernel_metric(
 
 
 def apply_kernel_metric(model: KernelMetric, X: Float[Array, "n d"]) -> Float[Array, "n r"]:
-    return kernel_coordinates(model.kernel, scale(model.scaler, X), model.projection)
+    return matmul(kernel_features(model.kernel, scale(model.scaler, X)), model.projection)
 
 
 KERNEL_SPACE: Stages = {

@@ -9,7 +9,7 @@ from jaxssl.core.hinge_problem import MetricSolution
 from jaxssl.core.scaling import Scaler, fit_scaler, scale
 from jaxssl.core.stages import Stages
 from jaxssl.numerics.linalg import matmul
-from jaxssl.numerics.status import Status, flag_not_finite
+from jaxssl.numerics.status import flag_not_finite
 
 
 class LinearMetric(NamedTuple):
@@ -28,7 +28,7 @@ def metric_scaler(X: Float[Array, "n d"], *, standardize: bool = True) -> Scaler
 
 
 def linear_metric(
-    scaler: Scaler, Z: Float[Array, "n d"], M: Float[Array, "d d"], status: Int[Array, ""] | int = Status.OK
+    scaler: Scaler, Z: Float[Array, "n d"], M: Float[Array, "d d"], status: Int[Array, ""] | int
 ) -> LinearMetric:
     """Factor M, learned on the scaled rows Z. The most important components come first."""
     spread = Z.std(0)  # in these units no column's share of M is lost to rounding

@@ -35,7 +35,7 @@ def lmnn_problem(
     near = ordered.targets(points, min(n_neighbors, l - 1))
     far = ordered.impostors(min(l, max(_MOST_TRIPLETS // near.size, 1)))
     count = ((near >= 0).sum(1) * (labels.present.sum() - ordered.sizes)).sum()
-    cost = mu / (1 - mu) * pair_scatter(points, near >= 0, near) / jnp.maximum(count, 1)
+    cost = pair_scatter(points, near >= 0, near) / jnp.maximum(count, 1) * mu / (1 - mu)
     return HingeProblem(points, Triplets(ordered.rows, near, far), cost)
 
 

@@ -5,11 +5,13 @@ from jaxtyping import Array, Float, ScalarLike
 
 from jaxssl.core.graph import Laplacian
 from jaxssl.core.labels import Labels
+from jaxssl.core.scaling import Scaler
 from jaxssl.core.scatter import graph_scatter, label_scatters
 from jaxssl.core.stages import Method, reading
 from jaxssl.methods.common import GRAPH
-from jaxssl.methods.metric.linear import METRIC_SCALING, apply_metric, linear_metric
+from jaxssl.methods.metric.linear import METRIC_SCALING, LinearMetric, apply_metric, linear_metric
 from jaxssl.numerics.linalg import matmul, symmetrize
+from jaxssl.numerics.status import Status
 
 
 def solve_lrml(
@@ -42,7 +44,11 @@ def solve_lrml(
     return symmetrize(matmul(vectors / lifted, vectors.T))
 
 
+def _model(scaler: Scaler, Z: Float[Array, "n d"], M: Float[Array, "d d"]) -> LinearMetric:
+    return linear_metric(scaler, Z, M, Status.OK)
+
+
 LRML = Method(
-    stages={**METRIC_SCALING, **GRAPH, "M": reading(solve_lrml, X="Z"), "model": linear_metric},
+    stages={**METRIC_SCALING, **GRAPH, "M": reading(solve_lrml, X="Z"), "model": _model},
     apply=apply_metric,
 )

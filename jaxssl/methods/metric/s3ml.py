@@ -19,7 +19,7 @@ def propagator(neighbors: Neighbors, alpha: ScalarLike = 0.5) -> Float[Array, "n
     system = (
         jnp.eye(n, dtype=neighbors.distances.dtype)
         .at[jnp.arange(n)[:, None], neighbors.indices]
-        .add(-alpha / k)
+        .add(alpha / -k)
     )
     return (1 - alpha) * jnp.linalg.inv(system)
 
