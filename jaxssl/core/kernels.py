@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
-from jaxtyping import Array, Float, ScalarLike
+from jaxtyping import Array, Float, Scalar
 
 from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.distances import squared_distances
@@ -24,7 +24,7 @@ class KernelMap(NamedTuple):
     """The lower Cholesky factor of the landmarks' kernel matrix."""
 
 
-def rbf_kernel(A: Float[Array, "n d"], B: Float[Array, "m d"], width: ScalarLike) -> Float[Array, "n m"]:
+def rbf_kernel(A: Float[Array, "n d"], B: Float[Array, "m d"], width: Scalar | float) -> Float[Array, "n m"]:
     """Return exp(−‖a − b‖²/width²) for every pair of rows. Costs O(n·m·d).
 
     >>> rbf_kernel(jnp.array([[0.0], [2.0]]), jnp.array([[0.0]]), 2.0)[:, 0]
@@ -50,7 +50,7 @@ def choose_landmarks(X: Rows, *, n_landmarks: int) -> Float[Array, "m d"]:
 
 
 @functools.partial(jax.jit, static_argnames="n_landmarks")
-def fit_kernel_map(X: Rows, kernel_width: ScalarLike = 1.0, *, n_landmarks: int) -> KernelMap:
+def fit_kernel_map(X: Rows, kernel_width: Scalar | float = 1.0, *, n_landmarks: int) -> KernelMap:
     """Prepare features H with HHᵀ ≈ K (Williams and Seeger 2001); equal to K if every row is a landmark.
 
     `kernel_width` is in units of the rows' root mean square distance from their mean, so 1 gives

@@ -62,12 +62,12 @@ def embedding(
     codes, names = pd.factorize(
         np.zeros(len(points)) if classes is None else np.asarray(classes), sort=True, use_na_sentinel=False
     )
+    x, y = points.T
     large = np.zeros(len(points), bool) if labeled is None else np.asarray(labeled, bool)
     for (code, name), (color, marker) in zip(enumerate(names), styles(MARKERS), strict=False):
-        ax.scatter(*points[codes == code].T, s=14, color=color, marker=marker, linewidths=0, label=str(name))
-        ax.scatter(
-            *points[(codes == code) & large].T, s=110, color=color, marker=marker, edgecolors="k", zorder=3
-        )
+        rows, big = codes == code, (codes == code) & large
+        ax.scatter(x[rows], y[rows], s=14, color=color, marker=marker, linewidths=0, label=str(name))
+        ax.scatter(x[big], y[big], s=110, color=color, marker=marker, edgecolors="black", zorder=3)
     if classes is not None:
         ax.legend(title="class", ncols=-(-len(names) // 10), fontsize="small")
     ax.set(xlabel="component 1", ylabel="component 2")

@@ -5,7 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
-from jaxtyping import Array, Bool, Float, ScalarLike
+from jaxtyping import Array, Bool, Float, Scalar
 
 from jaxssl.core.graph import Laplacian
 from jaxssl.core.labels import Labels
@@ -26,8 +26,8 @@ def solve_lapsvm(
     H: Float[Array, "n h"],
     laplacian: Laplacian,
     labels: Labels,
-    C: ScalarLike,
-    lam: ScalarLike,
+    C: Scalar | float,
+    lam: Scalar | float,
     *,
     laplacian_power: int = 1,
 ) -> Solution:
@@ -49,7 +49,7 @@ def solve_lapsvm(
     return Solution(matmul(vectors, matmul(path.directions, weights)), status)
 
 
-def hinge_weights(path: RidgePath, C: ScalarLike) -> Solution:
+def hinge_weights(path: RidgePath, C: Scalar | float) -> Solution:
     """Return `path_weights` for a squared hinge on targets of ±1, in place of the squared error."""
     # In both of the path's forms, A·Aᵀ is the weighted kernel matrix of the labeled rows.
     square = len(path.loadings) <= len(path.directions)
@@ -63,7 +63,7 @@ def hinge_weights(path: RidgePath, C: ScalarLike) -> Solution:
 
 
 def _newton(
-    A: Float[Array, "l m"], b: Float[Array, "l"], C: ScalarLike
+    A: Float[Array, "l m"], b: Float[Array, "l"], C: Scalar | float
 ) -> tuple[Float[Array, "l"], Bool[Array, ""]]:
     """Minimize ‖u‖²/C + ‖[b − Au]₊‖². Return Au, and whether the optimum was reached."""
     eps = jnp.finfo(A.dtype).eps
@@ -89,7 +89,7 @@ def _newton(
         crossed = jnp.where(slack > 0, gain - slack, slack - gain) > 64 * eps * (b + jnp.abs(slack))
         return count + 1, u + jnp.where(crossed.any(), size, 1) * direction, ~crossed.any()
 
-    start = 0, jnp.zeros(A.shape[1], A.dtype), False
+    start = 0, jnp.zeros(A.shape[1], A.dtype), jnp.array(False)
     _, u, done = jax.lax.while_loop(lambda state: (state[0] < _MAX_STEPS) & ~state[2], step, start)
     return matmul(A, u), done
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, ScalarLike
+from jaxtyping import Array, Bool, Float, Int, Scalar
 
 from jaxssl.core.gram import feature_gram
 from jaxssl.core.labels import Labels
@@ -29,7 +29,7 @@ class Hyperplanes(NamedTuple):
 
 @jax.jit
 def solve_tsvm(
-    H: Float[Array, "n h"], labels: Labels, C: ScalarLike, unlabeled_weight: ScalarLike = 1.0
+    H: Float[Array, "n h"], labels: Labels, C: Scalar | float, unlabeled_weight: Scalar | float = 1.0
 ) -> Hyperplanes:
     """Find a local minimum of ½‖w‖² + C Σ_labeled [1 − yf]₊² + C* Σ_unlabeled exp(−3f²), with y = ±1.
 
@@ -52,7 +52,7 @@ def _principal_axes(H: Float[Array, "n h"]) -> Float[Array, "h h"]:
 
 
 def _solve_on_axes(
-    H: Array, axes: Array, labels: Labels, C: ScalarLike, unlabeled_weight: ScalarLike
+    H: Array, axes: Array, labels: Labels, C: Scalar | float, unlabeled_weight: Scalar | float
 ) -> Hyperplanes:
     signs = jnp.where(labels.present[:, None], 2 * labels.targets - 1, 0)
     y = jnp.zeros((len(H), signs.shape[1]), H.dtype).at[labels.rows].add(signs)
@@ -74,7 +74,7 @@ def _solve_on_axes(
 
 
 def _descend(
-    G: Array, diagonal: Array, C: ScalarLike, C_star: Array, y: Array, bias: Array, w: Array
+    G: Array, diagonal: Array, C: Scalar | float, C_star: Array, y: Array, bias: Array, w: Array
 ) -> tuple[Float[Array, "h"], Bool[Array, ""]]:
     """Preconditioned Polak-Ribière steps for one class. f is linear in w, so a line search needs no G."""
     tolerance = max(1e-7, 100 * jnp.finfo(G.dtype).eps)
@@ -107,7 +107,7 @@ def _descend(
         )
         return count + 1, done, w + size * direction, f + size * change, direction, gradient, norm
 
-    start = 0, False, w, matmul(w, G.T) + bias, 0 * w, 0 * w, jnp.ones((), G.dtype)
+    start = 0, jnp.array(False), w, matmul(w, G.T) + bias, 0 * w, 0 * w, jnp.ones((), G.dtype)
     _, done, w, *_ = jax.lax.while_loop(lambda state: (state[0] < _MAX_STEPS) & ~state[1], step, start)
     return w, done
 

@@ -4,7 +4,7 @@ import functools
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, ScalarLike
+from jaxtyping import Array, Float, Scalar
 
 from jaxssl.core.features import Features
 from jaxssl.core.gram import feature_gram
@@ -17,7 +17,7 @@ from jaxssl.numerics.linalg import matmul
 
 
 @functools.partial(jax.jit, static_argnames="n_components")
-def solve_uselm(H: Features, spectrum: Spectrum, lam: ScalarLike, *, n_components: int) -> Solution:
+def solve_uselm(H: Features, spectrum: Spectrum, lam: Scalar | float, *, n_components: int) -> Solution:
     """Solve (I + lam HᵀLH) v = γ HᵀH v, for the `n_components` smallest γ after the first, with ‖Hv‖ = 1.
 
     `spectrum` is `factorize(H, L)`. HᵀH may be singular, so this solves for 1/γ; a direction that H lacks
