@@ -19,7 +19,7 @@ GRIDS = {  # six settings for each method, its default among them
     "LMNN": (jaxssl.LMNN(), {"mu": [0.1, 0.3, 0.5, 0.7, 0.9, 0.97]}),
     "SDA": (jaxssl.SDA(), {"alpha": [0.1, 3, 30], "beta": [0.01, 0.1]}),
     "LRML": (jaxssl.LRML(), {"gamma_dissimilar": [0.02, 0.1], "ridge": [0.03, 0.1, 0.3]}),
-    "S3ML": (jaxssl.S3ML(), {"beta": [10, 100, 1000], "rho": [0.1, 1]}),
+    "S3ML": (jaxssl.S3ML(), {"beta": [3, 10, 100], "rho": [0.1, 1]}),
     "Kernel-A": (jaxssl.KernelA(), {"rho": [0.1, 1, 10], "kernel_width": [1, 3]}),
     "Kernel-β": (jaxssl.KernelBeta(), {"kernel_width": [0.5, 1, 3], "n_components": [4, 10]}),
     "RS3ML": (jaxssl.RS3ML(), {"lam1": [0.03, 0.3, 1], "lam2": [0.003, 0.03]}),
@@ -140,7 +140,8 @@ def sparse_fit(X: np.ndarray, y: np.ndarray, labeled: np.ndarray, lam2: float) -
 
 
 def with_mean(errors: xr.DataArray) -> xr.DataArray:
-    return xr.concat([errors, errors.mean("dataset", skipna=False).expand_dims(dataset=["mean"])], "dataset")
+    sets = {name: errors.sel(dataset=name, drop=True) for name in errors["dataset"].values}
+    return stack(sets | {"mean": errors.mean("dataset", skipna=False)}, "dataset")
 
 
 def bars(report: Report, name: str, errors: xr.DataArray) -> None:

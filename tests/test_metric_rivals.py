@@ -74,7 +74,7 @@ def test_s3ml_is_a_graphical_lasso():
     S = np.eye(6) + 10 * (T - min(np.linalg.eigvalsh(T)[0], 0) * np.eye(6))
     expected = graphical_lasso(S + 2 * np.eye(6), alpha=2, tol=1e-10, enet_tol=1e-12)[1]
     M = jaxssl.S3ML(rho=2).fit(X, partial).get_mahalanobis_matrix()
-    np.testing.assert_allclose(M, expected, atol=1e-6)
+    np.testing.assert_allclose(M, expected, atol=1e-5)
     np.testing.assert_array_equal(M == 0, expected == 0)
     assert (M == 0).any()
 

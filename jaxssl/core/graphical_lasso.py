@@ -9,6 +9,7 @@ from jaxssl.numerics.linalg import matmul, symmetrize
 from jaxssl.numerics.status import Status, flag
 
 _MAX_STEPS = 5000
+_OVERSHOOT = 1.7  # over-relaxation, which must stay below 2
 
 
 def graphical_lasso(S: Float[Array, "d d"], rho: ScalarLike) -> tuple[Float[Array, "d d"], Int[Array, ""]]:
@@ -23,13 +24,13 @@ def graphical_lasso(S: Float[Array, "d d"], rho: ScalarLike) -> tuple[Float[Arra
     S, box = S / units, rho / units
     spectrum = jnp.linalg.eigvalsh(S + jnp.diag(jnp.diag(box)))
     weight = spectrum[0] * spectrum[-1]  # the geometric mean of the log determinant's extreme curvatures
-    tolerance = jnp.finfo(S.dtype).eps ** 0.5
+    tolerance = max(1e-6, 100 * float(jnp.finfo(S.dtype).eps))
 
     def step(state: tuple) -> tuple:
         sparse, multiplier, _, steps = state
         values, vectors = jnp.linalg.eigh(sparse - (multiplier + S) / weight)
         definite = symmetrize(matmul(vectors * (values + jnp.sqrt(values**2 + 4 / weight)) / 2, vectors.T))
-        pull = multiplier + weight * definite
+        pull = multiplier + weight * (sparse + _OVERSHOOT * (definite - sparse))
         multiplier = jnp.clip(pull, -box, box)
         following = (pull - multiplier) / weight
         change = optax.tree.norm((definite - following, following - sparse)) / optax.tree.norm(definite)
