@@ -1,10 +1,12 @@
 """The rivals of `AutoClassifier`, untuned. They run in the peers' environment, which has no jaxssl."""
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
@@ -15,6 +17,7 @@ def errors(X: np.ndarray, y: np.ndarray, masks: np.ndarray) -> Callable[[], dict
     """Each rival's error on the unlabeled rows of each of the `masks`."""
     import graphlearning
 
+    warnings.simplefilter("ignore", ConvergenceWarning)  # they keep their default numbers of steps
     # graphlearning's own search is approximate; the exact one can only help it.
     distances, indices = NearestNeighbors(n_neighbors=11).fit(X).kneighbors(X)
     W = graphlearning.weightmatrix.knn(None, 10, knn_data=(indices, distances))

@@ -12,7 +12,23 @@ from jaxssl.methods.auto.recipe import AUTO
 
 
 class AutoClassifier(Classifier):
-    """Label a table from a few labeled rows, with nothing to choose."""
+    """Label a table from a few labeled rows, with nothing to choose.
+
+    It averages 54 kernel ridge fits, each weighed by how well it predicts held-out labels; learns two
+    metrics from the resulting soft labels and weighs fits in them the same way; and estimates the classes'
+    shares from the unlabeled rows. The recipe is this library's own. Up to 2,500 rows it costs O(n³), in six
+    Cholesky factorizations; beyond, k-means centers stand for the rows, and the cost is linear in n.
+
+    After `fit`, `transduction_` holds every row's class and `label_distributions_` its probabilities, with
+    given labels kept. `report_` holds the estimated error with its interval, and rows that deserve a look.
+
+    >>> import jaxssl
+    >>> X, y = jaxssl.datasets.load("wine")
+    >>> labeled = jaxssl.few_label_splits(y, per_class=5).labeled[0]
+    >>> model = AutoClassifier().fit(X, np.where(labeled, y, -1))
+    >>> bool(np.mean(model.transduction_ != y) < model.report_.interval[1])
+    True
+    """
 
     method = AUTO
     least_label_capacity = 32
@@ -40,5 +56,5 @@ class AutoClassifier(Classifier):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return each row's calibrated probability of each of `classes_`."""
+        """Return each row's calibrated probability of each of `classes_`. They are also its scores."""
         return self._outputs(X)
