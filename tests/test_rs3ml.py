@@ -221,3 +221,12 @@ def test_mined_triplets_part_classes_with_mirrored_clusters():
     np.testing.assert_allclose(
         9 * reordered.get_mahalanobis_matrix(), model.get_mahalanobis_matrix(), atol=1e-6
     )
+
+
+@pytest.mark.slow
+def test_a_sweep_over_few_and_many_labels_equals_the_single_fits():
+    X, y = jaxssl.datasets.load("balance")
+    masks = np.array([first_labels(y, counts) >= 0 for counts in (20, [30, 80, 80])])
+    swept = jaxssl.sweep(RS3ML(), X, y, jaxssl.Splits(masks))["unlabeled_error"]
+    alone = [jaxssl.sweep(RS3ML(), X, y, jaxssl.Splits(mask))["unlabeled_error"].item() for mask in masks]
+    assert swept.values.tolist() == alone

@@ -1,7 +1,7 @@
 """Removing the origin and the units of a table."""
 
 import functools
-from typing import NamedTuple
+from typing import NamedTuple, overload
 
 import jax
 import jax.numpy as jnp
@@ -45,6 +45,10 @@ def fit_scaler(X: Rows, *, standardize: bool = True) -> Scaler:
     )
 
 
+@overload
+def scale(scaler: Scaler, X: Float[Array, "n d"]) -> Float[Array, "n d"]: ...
+@overload
+def scale(scaler: Scaler, X: SparseMatrix) -> SparseMatrix: ...
 def scale(scaler: Scaler, X: Rows) -> Rows:
     """Apply `scaler` to the rows. For sparse rows its center must be zero."""
     if isinstance(X, SparseMatrix):

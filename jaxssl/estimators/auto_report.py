@@ -57,12 +57,8 @@ class Report(NamedTuple):
 def make_report(
     folds: Folds, checks: Checks, reached: np.ndarray, advice: np.ndarray, n_unlabeled: int
 ) -> Report:
-    tested = folds.tested
-    rows, targets, held_out = (
-        folds.rows[tested],
-        folds.targets[tested],
-        checks.held_out[:, tested],
-    )
+    rows, targets = np.asarray(folds.rows)[folds.tested], np.asarray(folds.targets)[folds.tested]
+    held_out = np.asarray(checks.held_out)[:, folds.tested]
     (error, worth), (supervised_error, _) = (
         _estimate_error(*pair, targets) for pair in zip(held_out, checks.on_sample, strict=True)
     )

@@ -26,6 +26,8 @@ from jaxssl.sweeps.cells import Cells
 from jaxssl.sweeps.job import Job
 from jaxssl.sweeps.scoring import cell_errors
 
+_FEW_LABELS = 128
+
 
 def sweep_stages(job: Job, cells: Cells, memory_budget: int) -> None:
     estimator, method = job.estimator, job.estimator.method
@@ -72,8 +74,16 @@ def _groups(job: Job) -> list[np.ndarray]:
     groups: dict[tuple, list[int]] = {}
     for split, (training, labeled) in enumerate(zip(job.splits.training, job.splits.labeled, strict=True)):
         classes = () if job.targets.classes is None else tuple(np.unique(job.targets.values[labeled]))
-        groups.setdefault((training.tobytes(), classes), []).append(split)
+        groups.setdefault((training.tobytes(), classes, _size_class(job, labeled)), []).append(split)
     return [np.array(members) for members in groups.values()]
+
+
+def _size_class(job: Job, labeled: np.ndarray) -> tuple[int, ...]:
+    """Large labeled sets of unlike sizes go apart: a method may choose its algorithm by the padded size."""
+    if job.estimator.method.sweep_stages or labeled.sum() <= _FEW_LABELS:
+        return ()
+    sizes = label_values(job.targets, labeled[None])
+    return sizes["label_capacity"], sizes.get("largest_class", 0)
 
 
 def _data(job: Job, members: np.ndarray) -> dict[str, Any]:

@@ -70,14 +70,13 @@ def predict(model: AutoModel, X: Float[Array, "n d"]) -> tuple[Float[Array, "n c
     def in_view(view: tuple[Array, Landmarks, Bases, Array]) -> tuple[Array, Array]:
         Z, landmarks, coef, reach = view
         values = bases(landmarks, Z)
-        return sum(map(matmul, values, coef)), matmul(values.graph, reach) > 0
+        return jnp.stack(list(map(matmul, values, coef))).sum(0), matmul(values.graph, reach) > 0
 
     def in_block(rows: Array) -> tuple[Array, Array]:
         Z = project_all(model.views, jnp.asarray(X)[rows])
         fixed, reached = jax.lax.map(in_view, (Z, model.landmarks, model.coef, model.reach))
         learned = jax.lax.map(lambda fit: metric_scores(fit, Z[STANDARDIZED]), model.metrics)
-        return probabilities(model.calibration, fixed.sum(0) + model.intercept + learned.sum(0)), reached.any(
-            0
-        )
+        scores = fixed.sum(0) + model.intercept + learned.sum(0)
+        return probabilities(model.calibration, scores), reached.any(0)
 
     return map_blocks(in_block, len(X), block_size(4 * max(model.reach.shape[1], X.shape[1])))

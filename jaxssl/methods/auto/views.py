@@ -41,7 +41,8 @@ def fit_views(X: Float[Array, "m d"]) -> View:
         axes = jax.lax.map(lambda scaler: _principal_axes(scale(scaler, X)), scalers)
 
     sources = jnp.array([0, STANDARDIZED, STANDARDIZED])
-    views = View(*jax.tree.map(lambda a: a[sources], (scalers, axes)), (sources == STANDARDIZED) & narrow)
+    scalers, axes = jax.tree.map(lambda a: a[sources], (scalers, axes))
+    views = View(scalers, axes, (sources == STANDARDIZED) & narrow)
     Z = project_all(views, X)
     # This is the unlabeled term of RS3ML: directions in which neighbors differ should count for less.
     scatter = neighbor_scatter(
