@@ -16,6 +16,7 @@ STANDARDIZED = 1
 """The position of that view."""
 MAX_COLUMNS = 128
 _POWER_STEPS = 4
+_MANHATTAN_ROWS = 256
 _WHITENING_NEIGHBORS = 5
 _WHITENING_SHRINKAGE = 0.1
 
@@ -67,7 +68,10 @@ def distances(
         squared = squared_distances(A, B)
         return jnp.sqrt(jnp.where(squared > 256 * jnp.finfo(A.dtype).eps, squared, 0))
 
-    return jax.lax.cond(manhattan, lambda: jnp.abs(A[:, None] - B).sum(2), euclidean)
+    def by_column() -> Array:
+        return jax.lax.map(lambda row: jnp.abs(row - B).sum(1), A, batch_size=_MANHATTAN_ROWS)
+
+    return jax.lax.cond(manhattan, by_column, euclidean)
 
 
 def inverse_root(scatter: Float[Array, "q q"], shrinkage: float) -> Float[Array, "q q"]:
