@@ -58,7 +58,8 @@ def measure(case: Callable[..., Work], *, repeats: int = 2, peer: bool = False, 
         # A module that was started with -m goes by another name.
         module = sys.modules[case.__module__].__spec__.name
         python = PEERS_PYTHON if peer else sys.executable
-        command = [python, "-m", __name__, module, case.__name__, folder, str(repeats)]
+        quiet = ["-W", "ignore::FutureWarning"] if peer else []  # of their calls into scikit-learn
+        command = [python, *quiet, "-m", __name__, module, case.__name__, folder, str(repeats)]
         subprocess.run(command, cwd=ROOT, env=environment, check=True, stdout=subprocess.DEVNULL)
         return Timing(*json.loads(Path(folder, "timing.json").read_text()))
 

@@ -1,6 +1,5 @@
 """RS3ML against metric-learn's LMNN on small tables, and against scikit-learn's NCA on large ones."""
 
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -79,7 +78,6 @@ def through_sweep(**tables: np.ndarray) -> Work:
 def lmnn_loop(**tables: np.ndarray) -> Work:
     from metric_learn import LMNN
 
-    warnings.simplefilter("ignore", FutureWarning)  # of its calls into scikit-learn
     return lambda: [
         LMNN(n_neighbors=3).fit(X[mask], y[mask]).n_iter_
         for X, y, masks in _each(tables)

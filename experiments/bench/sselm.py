@@ -11,6 +11,8 @@ DECADES = np.logspace(-6, 6, 13)
 
 
 def sselm_sweep() -> Iterator[Comparison]:
+    import jax
+
     import jaxssl
 
     X, y = jaxssl.datasets.load("uspst")
@@ -18,7 +20,9 @@ def sselm_sweep() -> Iterator[Comparison]:
     model = _estimator().fit(X, np.where(masks[0], y, -1))
     ours = measure(through_sweep, X=X, y=y, masks=masks, repeats=5)
     layer = model.model_.layer._asdict() | model.model_.scaler._asdict()
-    loop = measure(scipy_loop, X=X, y=y, masks=masks, **layer, repeats=0, peer=True)
+    with jax.enable_x64():  # the loop is given our neighbors, since some rows' tenth ones tie
+        neighbors = jaxssl.nearest_neighbors(jaxssl.scale(model.model_.scaler, X), 10).indices
+    loop = measure(scipy_loop, X=X, y=y, masks=masks, neighbors=neighbors, **layer, repeats=0, peer=True)
     eigh = measure(eigendecomposition, H=model.hidden_features(X), repeats=5)
     equal = np.isclose(ours.value, loop.value, rtol=0, atol=1e-12)
     note = f"{equal.sum()} of {equal.size} errors equal; eigh takes {eigh.warm / ours.warm:.0%} of our time"
@@ -40,15 +44,17 @@ def through_sweep(X: np.ndarray, y: np.ndarray, masks: np.ndarray) -> Work:
     return lambda: sweep(estimator, X, y, Splits(masks), grid, progress=False)["unlabeled_error"].values
 
 
-def scipy_loop(X: np.ndarray, y: np.ndarray, masks: np.ndarray, **layer: np.ndarray) -> Work:
+def scipy_loop(
+    X: np.ndarray, y: np.ndarray, masks: np.ndarray, neighbors: np.ndarray, **layer: np.ndarray
+) -> Work:
     from scipy.linalg import cho_factor, cho_solve
+    from scipy.sparse import csr_array
     from scipy.sparse.csgraph import laplacian
     from scipy.special import expit
-    from sklearn.neighbors import kneighbors_graph
 
     def work() -> np.ndarray:
         H = expit((X - layer["center"]) * layer["factor"] @ layer["weights"] + layer["bias"])
-        W = kneighbors_graph(X, 10)
+        W = csr_array((np.ones(neighbors.size), neighbors.ravel(), 10 * np.arange(len(X) + 1)), (len(X),) * 2)
         LH = laplacian(W.maximum(W.T), normed=True).tocsr() @ H
         smoothness, errors = LH.T @ LH, np.zeros((len(masks), len(DECADES), len(DECADES)))
         for split, mask in enumerate(masks):

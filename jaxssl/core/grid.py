@@ -15,7 +15,7 @@ from jaxssl.numerics.memory import size_in_bytes
 
 _CACHE_BYTES = 2**24
 # A single fit on less than this is mostly compilation, which goes faster as one program for each stage.
-_SMALL_INPUT = 2**24
+_SMALL_INPUT = 2**26
 
 Block = dict[str, range]
 """A chunk of the grid: the positions that it covers along each axis."""
@@ -58,10 +58,10 @@ class Grid:
         wanted: Collection[str],
         *,
         memory_budget: int = 0,
-        max_lanes: int | None = None,
+        one_by_one: bool = False,
         mesh: Mesh | None = None,
     ) -> None:
-        self._values, self._wanted, self._mesh = dict(values), wanted, mesh
+        self._values, self._wanted, self._mesh, self._one_by_one = dict(values), wanted, mesh, one_by_one
         varying = {name: value for name, value in values.items() if isinstance(value, Along)}
         self.sizes = {value.axis: value.size for value in varying.values()}
         self._axes = {name: frozenset([varying[name].axis] if name in varying else []) for name in values}
@@ -81,7 +81,7 @@ class Grid:
         self._order = sorted(self.sizes, key=self._dearness, reverse=True)
         self._mapped = [axis for axis in self._order if axis not in self._looped]
         self._shared = self._axis_for_devices()
-        self._chunk = self._chunks(memory_budget, max_lanes)
+        self._chunk = self._chunks(memory_budget)
         self._cache: list[dict[tuple, dict]] = [{} for _ in self._programs]
 
     @property
@@ -160,6 +160,8 @@ class Grid:
 
     def _in_turn(self, i: int, mapped: list[str]) -> int:
         """On a CPU, vmap stops paying once its arrays outgrow the cache, and a loop reuses their memory."""
+        if self._one_by_one:  # even with one lane, vmap makes loops select and products slower
+            return len(mapped)
         if jax.default_backend() != "cpu":
             return 0
         lanes = np.cumprod([self._chunk[axis] for axis in reversed(mapped)])
@@ -201,10 +203,10 @@ class Grid:
         devices = self._mesh.size
         return max(self._mapped, key=lambda axis: min(self.sizes[axis], devices))
 
-    def _chunks(self, memory_budget: int, max_lanes: int | None) -> dict[str, int]:
+    def _chunks(self, memory_budget: int) -> dict[str, int]:
         chunk = dict.fromkeys(self.sizes, 1)
         for axis in reversed(self._mapped):
-            most = (max_lanes or math.inf) / math.prod(chunk.values())
+            most = 1 if self._one_by_one else math.inf
             for program, working in zip(self._programs, self._working, strict=True):
                 if axis in program.axes:
                     most = min(

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Scalar
 
 from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.distances import squared_distances
+from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.rows import Rows, radius, row_keys, take
 
 
@@ -79,3 +80,19 @@ def kernel_features(kernel: KernelMap, X: Rows) -> Float[Array, "n m"]:
         return solve_triangular(kernel.root, values.T, lower=True).T
 
     return map_blocks(features, len(X), block_size(max(kernel.landmarks.shape)))
+
+
+def dual_weights(kernel: KernelMap, coef: Float[Array, "m c"]) -> Float[Array, "m c"]:
+    """Turn weights on the features into weights on the landmarks, with which a row costs O(md), not O(m²)."""
+    return solve_triangular(kernel.root, coef, trans="T", lower=True)
+
+
+def kernel_sums(
+    X: Rows, landmarks: Float[Array, "m d"], width: Scalar, weights: Float[Array, "m c"]
+) -> Float[Array, "n c"]:
+    """Return K(X, landmarks)·weights, in blocks of rows."""
+
+    def sums(rows: Array) -> Array:
+        return matmul(rbf_kernel(take(X, rows), landmarks, width), weights)
+
+    return map_blocks(sums, len(X), block_size(max(landmarks.shape)))

@@ -10,7 +10,7 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
 from jaxssl.core.stages import Program
-from jaxssl.numerics.memory import peak_bytes
+from jaxssl.numerics.memory import peak_bytes, size_in_bytes
 
 # JAX 0.10's older code generator compiles in half the time, and its code is as fast. Later ones lack it.
 _OPTIONS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
@@ -49,11 +49,12 @@ class Cell:
         self._compiled: Future | None = None
         self.shapes = traced.out_info
         self.peak_bytes = peak_bytes(traced.jaxpr.jaxpr)
+        self._touched_bytes = max(self.peak_bytes, size_in_bytes(traced.jaxpr.in_avals))
 
     def compile(self) -> Future:
         """Compile in another thread, so that the programs of a first fit compile on all cores."""
         if self._compiled is None:
-            small = jax.default_backend() == "cpu" and self.peak_bytes <= _SMALL_BYTES
+            small = jax.default_backend() == "cpu" and self._touched_bytes <= _SMALL_BYTES
             self._compiled = _compilers.submit(
                 self._traced.lower().compile, QUICK_TO_COMPILE if small else _OPTIONS
             )

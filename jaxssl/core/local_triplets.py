@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, ScalarLike
 
 from jaxssl.core.labels import Labels
-from jaxssl.core.nearest import nearest_to
+from jaxssl.core.neighbors import nearest_to
 from jaxssl.core.pairs import pair_distances
 from jaxssl.core.triplets import Triplets
 from jaxssl.numerics.linalg import matmul

@@ -6,18 +6,20 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxssl.core.candidates import nearest_groups
 from jaxssl.numerics.blocks import block_size, map_blocks
+from jaxssl.numerics.distances import squared_distances
 from jaxssl.numerics.linalg import inner, matmul
 from jaxssl.numerics.rows import Rows, column_means, radius, row_keys, squared_distances_to, take, times
+from jaxssl.numerics.selection import smallest
 from jaxssl.numerics.sparse import SparseMatrix
 
 # Squared distances that differ by less than this share are tied, and the rows' content decides.
 _TIE = 1e-8
+_FAR = 1e30  # finite, since the selection takes differences
 _MOST_ROWS_IN_ONE_PASS = 6000
-_GROUP = 16
 
 
 class Neighbors(NamedTuple):
@@ -47,11 +49,42 @@ def nearest_neighbors(X: Rows, n_neighbors: int) -> Neighbors:
     if isinstance(X, SparseMatrix):
         return map_blocks(search, n, block_size(max(n, d)))
     if n <= _MOST_ROWS_IN_ONE_PASS:
-        indices = map_blocks(lambda rows: search(rows).indices, n, block_size(n))
+        indices = map_blocks(lambda rows: search(rows).indices, n, _queries_at_once(n))
     else:
         indices = _search_in_two_passes(X, stretch, k, search)
     squared = map_blocks(lambda rows: _direct(X, rows, indices[rows]), n, block_size(k * d))
     return Neighbors(indices, jnp.sqrt(squared))
+
+
+def nearest_to(
+    X: Float[Array, "n d"],
+    rows: Int[Array, "m"],
+    k: int,
+    allowed: Callable[[Int[Array, "b"]], Bool[Array, "b n"]] | None = None,
+) -> Neighbors:
+    """Find the k nearest other rows to each of `rows` of a centered X, with the ties of `nearest_neighbors`.
+
+    Where `allowed(rows)` admits fewer than k, the rest have the index -1.
+    """
+    unit, stretch = radius(X), 1 + _TIE * row_keys(X)
+
+    def search(block: Array) -> Neighbors:
+        excluded = rows[block, None] == jnp.arange(len(X))
+        if allowed is not None:
+            excluded |= ~allowed(rows[block])
+        squared = squared_distances(X[rows[block]], X)
+        indices = smallest(jnp.where(excluded, _FAR, squared * stretch / unit**2), k)
+        found = jnp.sqrt(jnp.take_along_axis(squared, indices, 1))
+        if allowed is not None:
+            indices = jnp.where(jnp.take_along_axis(excluded, indices, 1), -1, indices)
+        return Neighbors(indices, found)
+
+    return map_blocks(search, len(rows), _queries_at_once(len(X)))
+
+
+def _queries_at_once(n: int) -> int:
+    """A block's distances are read several times, so they should stay in cache; a product wants 64 rows."""
+    return max(block_size(8 * n), min(block_size(n), 64))
 
 
 def _search_all(X: Rows, stretch: Float[Array, "n"], k: int) -> Callable[[Array], Neighbors]:
@@ -64,7 +97,7 @@ def _search_all(X: Rows, stretch: Float[Array, "n"], k: int) -> Callable[[Array]
         products = times(X, queries.T).T if isinstance(X, SparseMatrix) else inner(queries, X)
         squared = lengths[rows, None] + lengths - 2 * (products - matmul(queries, center)[:, None])
         itself = rows[:, None] == jnp.arange(len(X))
-        indices = _smallest(jnp.where(itself, jnp.inf, squared * stretch / unit**2), k)
+        indices = smallest(jnp.where(itself, jnp.inf, squared * stretch / unit**2), k)
         found = jnp.take_along_axis(squared, indices, 1)
         rounding = 64 * jnp.finfo(X.dtype).eps * (lengths[rows, None] + matmul(center, center))
         return Neighbors(indices, jnp.sqrt(jnp.where(found > rounding, found, 0)))
@@ -82,7 +115,7 @@ def _search_in_two_passes(X: Array, stretch: Array, k: int, search_all: Callable
         others = jnp.minimum(candidates[rows], n - 1)
         squared = _direct(X, rows, others) * stretch[others] / unit**2
         squared = jnp.where((candidates[rows] == rows[:, None]) | (candidates[rows] >= n), jnp.inf, squared)
-        nearest = _smallest(squared, k)
+        nearest = smallest(squared, k)
         farthest = jnp.take_along_axis(squared, nearest, 1).max(1)
         return jnp.take_along_axis(others, nearest, 1), farthest >= beyond[rows]
 
@@ -100,17 +133,3 @@ def _search_in_two_passes(X: Array, stretch: Array, k: int, search_all: Callable
 def _direct(X: Float[Array, "n d"], rows: Int[Array, "b"], others: Int[Array, "b m"]) -> Float[Array, "b m"]:
     """Squared distances from differences, free of the cancellation in a matrix product."""
     return ((X[rows][:, None] - X[others]) ** 2).sum(2)
-
-
-def _smallest(values: Float[Array, "b m"], k: int) -> Int[Array, "b k"]:
-    """The positions of each row's k smallest values."""
-    b, m = values.shape
-    if m > 16 * _GROUP * k:  # they lie in the k groups with the smallest minima
-        groups = -(-m // _GROUP)
-        values = jnp.pad(values, ((0, 0), (0, groups * _GROUP - m)), constant_values=jnp.inf)
-        best = _smallest(values.reshape(b, _GROUP, groups).min(1), k)
-        members = (best[:, :, None] + groups * jnp.arange(_GROUP, dtype=best.dtype)).reshape(b, -1)
-        return jnp.take_along_axis(members, _smallest(jnp.take_along_axis(values, members, 1), k), 1)
-    # XLA selects fast only in float32. Measured from the k-th value, float32 keeps the digits that matter.
-    kth = -jax.lax.top_k(-values.astype(jnp.float32), k)[0].min(1, keepdims=True)
-    return jax.lax.top_k((kth - values).astype(jnp.float32), k)[1]

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from jaxssl.core.graph import Laplacian, apply_laplacian
 from jaxssl.core.labels import Labels
-from jaxssl.core.nearest import nearest_to
+from jaxssl.core.neighbors import nearest_to
 from jaxssl.core.pairs import pair_scatter
 from jaxssl.numerics.distances import squared_distances
 from jaxssl.numerics.linalg import matmul, symmetrize

@@ -49,8 +49,8 @@ class Method:
     """A faster way to sweep: "outputs" for the rows `queries`, "status", and perhaps "left_out"."""
     sparse: bool = False
     """Whether `X` may be a `SparseMatrix`. Otherwise sparse input is made dense."""
-    max_lanes: int | None = None
-    """The most cells to vmap at once. Worth setting for a loop that waits for its slowest cell."""
+    one_by_one: bool = False
+    """Whether a device takes one cell at a time. Under vmap, a loop would wait for its slowest cell."""
 
 
 class Call(NamedTuple):

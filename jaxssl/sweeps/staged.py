@@ -48,7 +48,7 @@ def sweep_stages(job: Job, cells: Cells, memory_budget: int) -> None:
             values,
             wanted,
             memory_budget=memory_budget,
-            max_lanes=method.max_lanes,
+            one_by_one=method.one_by_one,
             mesh=all_devices(DEVICE_AXIS),
         )
         estimator._require_memory(grid, job.X)

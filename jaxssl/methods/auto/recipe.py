@@ -24,5 +24,5 @@ AUTO = Method(
         "advice": rows_to_label,
     },
     apply=lambda model, X: predict(model, X)[0],
-    max_lanes=1,
+    one_by_one=True,
 )

@@ -3,8 +3,9 @@
 from jaxssl.core.ridge import solve_sselm
 from jaxssl.core.stages import Method
 from jaxssl.methods.common import GRAPH
-from jaxssl.methods.elm.kernel_stages import KERNEL, apply_kernel_machine
+from jaxssl.methods.elm.kernel_stages import KERNEL
 from jaxssl.methods.elm.path_stages import GRAPH_PATH
+from jaxssl.methods.kernel_machine import apply_kernel_machine
 
 LAPRLS = Method(
     stages={**KERNEL, **GRAPH, "solution": solve_sselm},

@@ -13,8 +13,9 @@ from jaxssl.core.path import RidgePath, factorize, path_weights, ridge_path
 from jaxssl.core.ridge import Solution
 from jaxssl.core.stages import Method
 from jaxssl.methods.common import GRAPH
-from jaxssl.methods.elm.kernel_stages import KERNEL, apply_kernel_machine
+from jaxssl.methods.elm.kernel_stages import KERNEL
 from jaxssl.methods.elm.path_stages import GRAPH_PATH
+from jaxssl.methods.kernel_machine import apply_kernel_machine
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.status import Status, flag
 

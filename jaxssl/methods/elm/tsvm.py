@@ -11,7 +11,8 @@ from jaxssl.core.gram import feature_gram
 from jaxssl.core.labels import Labels
 from jaxssl.core.ridge import Solution
 from jaxssl.core.stages import Method, reading
-from jaxssl.methods.elm.kernel_stages import KERNEL, apply_kernel_machine, fitted_scores
+from jaxssl.methods.elm.kernel_stages import KERNEL, fitted_scores
+from jaxssl.methods.kernel_machine import apply_kernel_machine
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.status import Status, flag, flag_not_finite
 
@@ -126,5 +127,5 @@ TSVM = Method(
         "status": lambda planes: planes.status,
     },
     sparse=True,
-    max_lanes=1,
+    one_by_one=True,
 )

@@ -10,7 +10,8 @@ from jaxssl.core.pairs import pair_distances, pair_scatter
 from jaxssl.core.scatter import label_scatters
 from jaxssl.core.stages import Method
 from jaxssl.methods.common import find_neighbors
-from jaxssl.methods.metric.kernel_space import KERNEL_SPACE, apply_kernel_metric
+from jaxssl.methods.kernel_machine import apply_kernel_machine
+from jaxssl.methods.metric.kernel_space import KERNEL_SPACE
 from jaxssl.numerics.linalg import matmul
 
 
@@ -58,5 +59,5 @@ def solve_kernel_a(
 
 
 KERNEL_A = Method(
-    stages={**KERNEL_SPACE, "neighbors": find_neighbors, "A": solve_kernel_a}, apply=apply_kernel_metric
+    stages={**KERNEL_SPACE, "neighbors": find_neighbors, "A": solve_kernel_a}, apply=apply_kernel_machine
 )

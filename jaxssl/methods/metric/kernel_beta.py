@@ -6,7 +6,8 @@ from jaxtyping import Array, Float
 from jaxssl.core.labels import Labels
 from jaxssl.core.scatter import label_scatters
 from jaxssl.core.stages import Method
-from jaxssl.methods.metric.kernel_space import KERNEL_SPACE, apply_kernel_metric
+from jaxssl.methods.kernel_machine import apply_kernel_machine
+from jaxssl.methods.metric.kernel_space import KERNEL_SPACE
 
 
 def solve_kernel_beta(coordinates: Float[Array, "n r"], labels: Labels) -> Float[Array, "r r"]:
@@ -28,4 +29,4 @@ def solve_kernel_beta(coordinates: Float[Array, "n r"], labels: Labels) -> Float
     return jnp.diag(beta / beta.sum() * roots.sum() / divisors)
 
 
-KERNEL_BETA = Method(stages={**KERNEL_SPACE, "A": solve_kernel_beta}, apply=apply_kernel_metric)
+KERNEL_BETA = Method(stages={**KERNEL_SPACE, "A": solve_kernel_beta}, apply=apply_kernel_machine)

@@ -47,5 +47,5 @@ LMNN = Method(
         "model": solved_metric,
     },
     apply=apply_metric,
-    max_lanes=1,
+    one_by_one=True,
 )

@@ -102,5 +102,5 @@ RS3ML = Method(
         "model": solved_metric,
     },
     apply=apply_metric,
-    max_lanes=1,
+    one_by_one=True,
 )

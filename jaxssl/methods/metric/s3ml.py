@@ -68,5 +68,5 @@ S3ML = Method(
         "model": _model,
     },
     apply=apply_metric,
-    max_lanes=1,
+    one_by_one=True,
 )
