@@ -16,7 +16,7 @@ from jaxssl.plots.style import MARKERS, styles
 
 N_DRAWS, SPARSITY_DRAWS = 30, 10
 GRIDS = {  # six settings for each method, its default among them
-    "LMNN": (jaxssl.LMNN(), {"mu": [0.1, 0.3, 0.5, 0.7, 0.9, 0.97]}),
+    "LMNN": (jaxssl.LMNN(), {"mu": [0.1, 0.5], "ridge": [0.03, 0.3, 3]}),
     "SDA": (jaxssl.SDA(), {"alpha": [0.1, 3, 30], "beta": [0.01, 0.1]}),
     "LRML": (jaxssl.LRML(), {"gamma_dissimilar": [0.02, 0.1], "ridge": [0.03, 0.1, 0.3]}),
     "S3ML": (jaxssl.S3ML(), {"beta": [3, 10, 100], "rho": [0.1, 1]}),
@@ -116,13 +116,14 @@ def sparsity(report: Report, data: dict) -> None:
     text = xr.apply_ufunc(np.vectorize(_sparsity_cell), means["zeros"], means["error"]).to_pandas().T
     report.table("sparsity", text, f"Exact zeros in M / 1-NN error, both in %, over {SPARSITY_DRAWS} draws.")
 
-    figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4.8), layout="constrained")
+    figure = plt.figure(figsize=(11, 5), layout="constrained")
+    left, right = (panel.subplots() for panel in figure.subfigures(1, 2, width_ratios=(4, 6)))
     for name, (color, marker) in zip(data, styles(MARKERS), strict=False):
         curve = means.sel(dataset=name)
         left.plot(curve["zeros"], curve["error"], color=color, marker=marker, label=name)
     left.set(xlabel="exact zeros in M (%)", ylabel="1-NN error (%)", ylim=(0, None))
     left.set_title(f"lam2 from {LAM2[0]} to {LAM2[-1]}")
-    left.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    left.legend(frameon=False, loc="center right")
     X, y, splits = data["wine"]
     model = jaxssl.RS3ML(lam2=0.03).fit(X, np.where(splits.labeled[0], y, -1))
     plots.learned_metric(model.get_mahalanobis_matrix(), datasets.feature_names("wine"), ax=right)

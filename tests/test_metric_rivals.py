@@ -22,14 +22,22 @@ def mean_scatter(V, chosen):
     return reference.scatter(V, chosen / chosen.sum())
 
 
-def test_lmnn_reaches_the_optimum():
+@pytest.mark.parametrize("ridge", [0.0, 0.3])
+def test_lmnn_reaches_the_optimum(ridge):
     targets = reference.nearest(X, 3, similar)
     triplets = np.argwhere(targets[:, :, None] & dissimilar[:, None])
-    cost = 0.3 / 0.7 * reference.scatter(X, targets) / len(triplets)
+    cost = 0.3 / 0.7 * (reference.scatter(X, targets) + ridge * targets.sum() * np.eye(6)) / len(triplets)
     objective, best = reference.hinge_problem(X, triplets, cost)
-    model = jaxssl.LMNN(mu=0.3).fit(X, partial)
+    model = jaxssl.LMNN(mu=0.3, ridge=ridge).fit(X, partial)
     assert model.objective_ == pytest.approx(objective(model.get_mahalanobis_matrix()))
     assert model.lower_bound_ <= objective(best) <= model.objective_ <= 1.01 * objective(best)
+
+
+def test_lmnn_does_not_overfit_with_as_few_labels_as_columns():
+    X, y = jaxssl.datasets.load("wine")
+    result = jaxssl.sweep(jaxssl.LMNN(), X, y, jaxssl.few_label_splits(y, 5, 5), {"ridge": [0, 0.3]})
+    plain, default = result["unlabeled_error"].mean("split")
+    assert default < 0.15 < plain
 
 
 def test_sampled_impostors_are_distinct_rows_of_other_classes(x64):

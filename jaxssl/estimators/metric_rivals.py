@@ -20,6 +20,8 @@ class LMNN(HingeLearner):
     Args:
         n_neighbors: Each row's targets are its this many nearest classmates, before learning.
         mu: The weight μ of the pull on the targets.
+        ridge: Adds ridge·tr M, in standardized columns, to each pulled D_ij. Zero gives the paper's
+            objective, whose optimum overfits badly unless labels far outnumber columns.
 
     The other settings and the attributes are those of `RS3ML`.
 
@@ -30,6 +32,7 @@ class LMNN(HingeLearner):
     method = lmnn.LMNN
     n_neighbors: Count = 3
     mu: BelowOne = 0.5
+    ridge: NonNegative = 0.3
 
 
 class _GraphMetricLearner(MetricLearner):

@@ -16,9 +16,17 @@ _MOST_TRIPLETS = 2**21
 
 
 def lmnn_problem(
-    X: Float[Array, "n d"], labels: Labels, mu: ScalarLike = 0.5, *, n_neighbors: int = 3
+    X: Float[Array, "n d"],
+    labels: Labels,
+    mu: ScalarLike = 0.5,
+    ridge: ScalarLike = 0.3,
+    *,
+    n_neighbors: int = 3,
 ) -> HingeProblem:
     """Pose min μ Σ_targets D_ij + (1 − μ) Σ [1 + D_ij − D_ik]₊, divided by (1 − μ) times the triplet count.
+
+    A `ridge` adds ridge·Σ_a var(x_a)·M_aa to each target's D_ij. The paper has none; but with about as few
+    labels as columns, its optimum lies along whatever directions happen not to part any row from its targets.
 
     A row's targets are its nearest classmates in X, which must be centered. Beyond two million triplets
     (about 800 labels with 3 targets), an even sample of each row's impostors k stands for all of them.
@@ -35,7 +43,8 @@ def lmnn_problem(
     near = ordered.targets(points, min(n_neighbors, l - 1))
     far = ordered.impostors(min(l, max(_MOST_TRIPLETS // near.size, 1)))
     count = ((near >= 0).sum(1) * (labels.present.sum() - ordered.sizes)).sum()
-    cost = pair_scatter(points, near >= 0, near) / jnp.maximum(count, 1) * mu / (1 - mu)
+    pull = pair_scatter(points, near >= 0, near) + ridge * (near >= 0).sum() * jnp.diag(X.var(0))
+    cost = pull / jnp.maximum(count, 1) * mu / (1 - mu)
     return HingeProblem(points, Triplets(ordered.rows, near, far), cost)
 
 
