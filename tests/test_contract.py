@@ -4,6 +4,7 @@ Nearly all tests share one shape of data, so each estimator compiles about once.
 """
 
 import functools
+import re
 import subprocess
 import sys
 import warnings
@@ -19,6 +20,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import get_tags
 
 import jaxssl
+from jaxssl.core import launch
 from jaxssl.core.grid import Grid
 from jaxssl.estimators.base import Estimator
 from tests import reference
@@ -231,6 +233,24 @@ def test_a_large_table_needs_no_array_of_pairs_or_is_refused_early(kind, monkeyp
         with pytest.raises(StopIteration) as planned:
             kind().fit(large, labels)
         assert planned.value.value < 65_000**2  # under one byte for each pair
+
+
+@each([jaxssl.AutoClassifier, jaxssl.SSELMClassifier, jaxssl.LapSVM, jaxssl.USELM, jaxssl.SDA])
+@pytest.mark.skipif(jax.__version_info__ >= (0, 11), reason="later versions run a batch in turn themselves")
+def test_no_factorization_is_batched_since_that_can_deadlock(kind, monkeypatch):
+    lowered = []
+
+    def lower_only(program, statics, batching, arrays):
+        if program.on_host:
+            return launch.launch(program, statics, batching, arrays)
+        traced = launch._mapped.trace(program, statics, batching, arrays)
+        lowered.append(traced.lower().as_text())
+        return jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), traced.out_info)
+
+    monkeypatch.setattr("jaxssl.core.grid.launch", lower_only)
+    grid = {name: [1, 2] for name in ("random_state", "lam", "alpha") if hasattr(kind, name)}
+    jaxssl.sweep(make(kind), X, y, jaxssl.few_label_splits(y, 3, 2), grid, progress=False)
+    assert set(re.findall(r'num_batch_dims = "(\d+)"', "".join(lowered))) == {"0"}
 
 
 @each([kind for kind in CLASSES if hasattr(kind, "transform")])

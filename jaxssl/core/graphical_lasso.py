@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int, ScalarLike
 
+from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul, symmetrize
 from jaxssl.numerics.status import Status, flag
 
@@ -22,13 +23,13 @@ def graphical_lasso(S: Float[Array, "d d"], rho: ScalarLike) -> tuple[Float[Arra
     """
     units = jnp.sqrt(jnp.outer(jnp.diag(S) + rho, jnp.diag(S) + rho))
     S, box = S / units, rho / units
-    spectrum = jnp.linalg.eigvalsh(S + jnp.diag(jnp.diag(box)))
+    spectrum = lapack.eigvalsh(S + jnp.diag(jnp.diag(box)))
     weight = spectrum[0] * spectrum[-1]  # the geometric mean of the log determinant's extreme curvatures
     tolerance = max(1e-6, 100 * float(jnp.finfo(S.dtype).eps))
 
     def step(state: tuple) -> tuple:
         sparse, multiplier, _, steps = state
-        values, vectors = jnp.linalg.eigh(sparse - (multiplier + S) / weight)
+        values, vectors = lapack.eigh(sparse - (multiplier + S) / weight)
         definite = symmetrize(matmul(vectors * (values + jnp.sqrt(values**2 + 4 / weight)) / 2, vectors.T))
         pull = multiplier + weight * (sparse + _OVERSHOOT * (definite - sparse))
         multiplier = jnp.clip(pull, -box, box)

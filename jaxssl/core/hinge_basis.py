@@ -7,6 +7,7 @@ from jaxtyping import Array, Float
 
 from jaxssl.core.hinge_problem import HingeProblem
 from jaxssl.core.triplets import triplet_scatter
+from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul
 
 # The weights, beside the near pairs' scatter, of the far pairs', of the cost and of the L1 penalty.
@@ -42,14 +43,14 @@ def whitening_basis(problem: HingeProblem) -> Basis:
     total = scatter + penalties / _positive((jnp.diag(cost) / spread).mean()) ** (1 / 3)
 
     size = jnp.sqrt(_positive(jnp.diag(total)))
-    values, vectors = jnp.linalg.eigh(total / jnp.outer(size, size))
+    values, vectors = lapack.eigh(total / jnp.outer(size, size))
     # Directions that nothing measures are left out, and so stay zero in M.
     measured = values > 10 * len(cost) * jnp.finfo(cost.dtype).eps
     P = matmul(vectors * measured / jnp.sqrt(_positive(values)), vectors.T) / size[:, None]
 
     lengths = jnp.sqrt(_positive((P * P).sum(1)))
     directions = P / lengths[:, None]
-    overlap = _positive(jnp.linalg.eigvalsh(matmul(directions, directions.T))[-1])
+    overlap = _positive(lapack.eigvalsh(matmul(directions, directions.T))[-1])
     return Basis(P, jnp.sqrt(jnp.outer(spread, spread)), (overlap * jnp.outer(lengths, lengths)) ** -2)
 
 

@@ -6,6 +6,7 @@ from jaxtyping import Array, Float, Int, ScalarLike
 from jaxssl.core.hinge_basis import Basis
 from jaxssl.core.hinge_problem import HingeProblem
 from jaxssl.core.triplets import excesses, mean_hinge
+from jaxssl.numerics import lapack
 
 # Entries and features are zeroed when their effect is under these many tolerances. The limits fall in each
 # round, so that a zero which costs too much can't keep the gap open.
@@ -33,7 +34,7 @@ def sparsify(
     kept = needed.any(1) & (jnp.diag(effect) > least)
     nonzero = (needed | jnp.eye(len(M), dtype=bool)) & kept & kept[:, None]
     effect = jnp.where(nonzero | (problem.sparsity == 0), effect, 0)
-    deficit = jnp.maximum(-jnp.linalg.eigvalsh(effect)[0], 0)
+    deficit = jnp.maximum(-lapack.eigvalsh(effect)[0], 0)
     return (effect + jnp.diag(kept * deficit)) / basis.units
 
 

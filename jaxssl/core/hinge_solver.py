@@ -16,6 +16,7 @@ from jaxssl.core.hinge_basis import whitening_basis
 from jaxssl.core.hinge_lagrangian import Lagrangian, Multipliers, Probe
 from jaxssl.core.hinge_polish import sparsify, stretch
 from jaxssl.core.hinge_problem import HingeProblem, MetricSolution, metric_status
+from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul, symmetrize
 from jaxssl.numerics.status import flag_not_finite
 
@@ -64,7 +65,7 @@ def solve_hinge(
     basis = whitening_basis(problem)
     points, triplets, cost, sparsity = problem
     whitened = HingeProblem(matmul(points, basis.P), triplets, basis.pull_back(cost), sparsity)
-    cost_values, cost_vectors = jnp.linalg.eigh(whitened.cost)
+    cost_values, cost_vectors = lapack.eigh(whitened.cost)
 
     def step(index: Array, carry: tuple[_State, Array, Array]) -> tuple[_State, Array, Array]:
         state, gradients, slopes = carry
@@ -93,7 +94,7 @@ def solve_hinge(
         # vanishes nothing can be proved; the floor adds a cost worth a tenth of the tolerance at this point.
         floor = tol / 10 * objective / (1 + jnp.trace(probe.projected))
         inverse_root = cost_vectors / jnp.sqrt(jnp.maximum(cost_values, floor))
-        least = jnp.linalg.eigvalsh(matmul(matmul(inverse_root.T, gradients), inverse_root))[0]
+        least = lapack.eigvalsh(matmul(matmul(inverse_root.T, gradients), inverse_root))[0]
         lower_bound = jnp.fmax(state.lower_bound, slopes / jnp.maximum(STEPS_PER_ROUND, -least))
 
         hinge = optax.incremental_update(probe.multipliers.hinge, state.multipliers.hinge, _RELAXATION)

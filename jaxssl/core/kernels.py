@@ -7,9 +7,9 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, Scalar
 
+from jaxssl.numerics import lapack
 from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.distances import squared_distances
 from jaxssl.numerics.linalg import matmul
@@ -68,7 +68,7 @@ def fit_kernel_map(X: Rows, kernel_width: Scalar | float = 1.0, *, n_landmarks: 
     m = len(landmarks)
     # Close or equal landmarks make the matrix singular; this ridge is just above its rounding error.
     ridge = 10 * m * jnp.finfo(X.dtype).eps * jnp.eye(m, dtype=X.dtype)
-    return KernelMap(landmarks, width, jnp.linalg.cholesky(rbf_kernel(landmarks, landmarks, width) + ridge))
+    return KernelMap(landmarks, width, lapack.cholesky(rbf_kernel(landmarks, landmarks, width) + ridge))
 
 
 @jax.jit
@@ -77,14 +77,14 @@ def kernel_features(kernel: KernelMap, X: Rows) -> Float[Array, "n m"]:
 
     def features(rows: Array) -> Array:
         values = rbf_kernel(take(X, rows), kernel.landmarks, kernel.width)
-        return solve_triangular(kernel.root, values.T, lower=True).T
+        return lapack.solve_triangular(kernel.root, values.T, lower=True).T
 
     return map_blocks(features, len(X), block_size(max(kernel.landmarks.shape)))
 
 
 def dual_weights(kernel: KernelMap, coef: Float[Array, "m c"]) -> Float[Array, "m c"]:
     """Turn weights on the features into weights on the landmarks, with which a row costs O(md), not O(m²)."""
-    return solve_triangular(kernel.root, coef, trans="T", lower=True)
+    return lapack.solve_triangular(kernel.root, coef, trans="T", lower=True)
 
 
 def kernel_sums(

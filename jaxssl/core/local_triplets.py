@@ -14,6 +14,7 @@ from jaxssl.core.labels import Labels
 from jaxssl.core.neighbors import nearest_to
 from jaxssl.core.pairs import pair_distances
 from jaxssl.core.triplets import Triplets
+from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.rows import row_keys
 
@@ -80,7 +81,7 @@ def mine_triplets(X: Float[Array, "n d"], labels: Labels, pilot: Callable[[Tripl
         M, triplets = state
         rough = pilot(triplets)
         M = _MEMORY * M + (1 - _MEMORY) * rough / jnp.where(jnp.trace(rough) > 0, jnp.trace(rough), 1)
-        near = ordered.targets(matmul(points, jnp.linalg.cholesky(M)), _TARGETS)
+        near = ordered.targets(matmul(points, lapack.cholesky(M)), _TARGETS)
         pool = ordered.impostors(_POOL, index + 1)
         distances = jnp.where(pool >= 0, pair_distances(points, M, pool), jnp.inf)
         far = jnp.take_along_axis(pool, jax.lax.top_k(-distances.astype(jnp.float32), _IMPOSTORS)[1], 1)

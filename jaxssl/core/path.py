@@ -29,6 +29,7 @@ from jaxssl.core.gram import MEMORY_BUDGET, roughness
 from jaxssl.core.graph import Laplacian
 from jaxssl.core.labels import Labels
 from jaxssl.core.ridge import Solution, checked
+from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul
 
 
@@ -61,11 +62,11 @@ def factorize(
     )
     # Nearer to square, the QR factorization costs more than it saves.
     if 3 * n < 2 * h:
-        span, triangle = jnp.linalg.qr(H[jnp.arange(n)].T)
-        values, vectors = jnp.linalg.eigh(gram(triangle.T), symmetrize_input=False)
+        span, triangle = lapack.qr(H[jnp.arange(n)].T)
+        values, vectors = lapack.eigh(gram(triangle.T), symmetrize_input=False)
         vectors = matmul(span, vectors)
     else:
-        values, vectors = jnp.linalg.eigh(gram(H), symmetrize_input=False)
+        values, vectors = lapack.eigh(gram(H), symmetrize_input=False)
     return Spectrum(jnp.maximum(values, 0), vectors)
 
 
@@ -81,10 +82,10 @@ def ridge_path(Z: Float[Array, "l r"], labels: Labels, penalty: Float[Array, "r"
     weighted = jnp.sqrt(labels.weights)[:, None] * Z
     A = weighted * spread
     if len(A) <= A.shape[1]:
-        values, loadings = jnp.linalg.eigh(matmul(A, A.T))
+        values, loadings = lapack.eigh(matmul(A, A.T))
         directions = matmul(loadings.T, A).T
     else:
-        values, directions = jnp.linalg.eigh(matmul(A.T, A))
+        values, directions = lapack.eigh(matmul(A.T, A))
         loadings = matmul(A, directions)
     traces = (weighted**2).sum(), jnp.sum(penalty)
     return RidgePath(spread[:, None] * directions, jnp.maximum(values, 0), loadings, labels, *traces)

@@ -12,6 +12,7 @@ from jaxssl.core.features import Features
 from jaxssl.core.gram import MEMORY_BUDGET, label_moments, roughness
 from jaxssl.core.graph import Laplacian, apply_laplacian
 from jaxssl.core.labels import Labels
+from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import inner, matmul
 from jaxssl.numerics.status import Status, flag, flag_not_finite
 
@@ -83,13 +84,13 @@ def solve_sselm(
 
 def solve_in_units(gram: Float[Array, "h h"], cross: Float[Array, "h c"]) -> Solution:
     """Return β = (I + gram)⁻¹ cross, by one Cholesky factorization."""
-    factor = jnp.linalg.cholesky(jnp.eye(len(gram), dtype=gram.dtype) + gram, symmetrize_input=False)
-    return checked(jax.scipy.linalg.cho_solve((factor, True), cross), jnp.trace(gram))
+    factor = lapack.cholesky(jnp.eye(len(gram), dtype=gram.dtype) + gram, symmetrize_input=False)
+    return checked(lapack.cholesky_solve(factor, cross), jnp.trace(gram))
 
 
 def _solve_in_rows(H: Array, weighted_kernel: Array, targets: Array) -> Solution:
     """Return β = Hᵀ(I + weighted_kernel)⁻¹ targets. The matrix is not symmetric."""
-    dual = jnp.linalg.solve(jnp.eye(len(H), dtype=H.dtype) + weighted_kernel, targets)
+    dual = lapack.solve(jnp.eye(len(H), dtype=H.dtype) + weighted_kernel, targets)
     return checked(matmul(dual.T, H).T, jnp.trace(weighted_kernel))
 
 

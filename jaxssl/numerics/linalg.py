@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxssl.numerics import lapack
+
 _TILE = 500
 _MOST_TILES = 6
 
@@ -54,5 +56,5 @@ def project_psd(A: Float[Array, "d d"]) -> Float[Array, "d d"]:
     Array([2., 0.], dtype=float32)
     """
     chex.assert_shape(A, (len(A), len(A)))
-    values, vectors = jnp.linalg.eigh(A)
+    values, vectors = lapack.eigh(A)
     return symmetrize(matmul(vectors * jnp.maximum(values, 0), vectors.T))

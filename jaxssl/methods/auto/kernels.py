@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxssl.methods.auto.folds import Folds
 from jaxssl.methods.auto.views import STANDARDIZED, View, distances, project_all
+from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul
 
 _NEIGHBORS = (10, 30, 10)  # in each view: few follow a thin manifold, more bridge the gaps in a noisy cloud
@@ -90,20 +90,20 @@ def _view_kernels(
     means = similarity.mean(0)
     centered = (similarity - means - means[:, None] + means.mean()) / m
     jitter = jnp.finfo(Z.dtype).eps ** 0.25  # well above the rounding in small distances, which is √eps
-    similarity_root = jnp.linalg.cholesky(similarity + jitter * identity, symmetrize_input=False)
+    similarity_root = lapack.cholesky(similarity + jitter * identity, symmetrize_input=False)
     links = _affinities(among, n_neighbors)
     W = (links + links.T) / 2 * (1 - identity)
     degree = W.sum(1, keepdims=True)
-    graph_root = jnp.linalg.cholesky((1 + _LEAK) * degree * identity - W, symmetrize_input=False)
+    graph_root = lapack.cholesky((1 + _LEAK) * degree * identity - W, symmetrize_input=False)
 
     def spread(B: Array) -> Array:
-        return cho_solve((graph_root, True), B)
+        return lapack.cholesky_solve(graph_root, B)
 
     def linear(B: Array) -> Array:
         return jnp.stack([B, matmul(covariance, matmul(covariance, matmul(covariance, B)))])
 
     def exponential(B: Array) -> Array:
-        return jnp.stack([cho_solve((similarity_root, True), B), matmul(centered, matmul(centered, B))])
+        return jnp.stack([lapack.cholesky_solve(similarity_root, B), matmul(centered, matmul(centered, B))])
 
     def graph(B: Array) -> Array:
         once = spread(B)
@@ -131,9 +131,10 @@ def whiten(
     """Turn kernel columns into Nyström features of variance one among the centers, whose kernel is `gram`."""
     factor = centers.sum() / jnp.trace(gram)
     jitter = 10 * jnp.finfo(gram.dtype).eps ** 0.5 * jnp.eye(len(gram), dtype=gram.dtype)
-    root = jnp.linalg.cholesky(factor * gram + jitter)
+    root = lapack.cholesky(factor * gram + jitter)
+    features = factor * lapack.solve_triangular(root, columns.T, lower=True).T
     # The factorization fails only if the centers differ by nothing but rounding, and then they teach nothing.
-    return jnp.where(jnp.isfinite(root).all(), factor * solve_triangular(root, columns.T, lower=True).T, 0)
+    return jnp.where(jnp.isfinite(root).all(), features, 0)
 
 
 def _bases(landmarks: Landmarks, Z: Array, D: Array) -> Bases:

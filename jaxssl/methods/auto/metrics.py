@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float
 from jaxssl.methods.auto.kernels import center, whiten
 from jaxssl.methods.auto.members import fit_members
 from jaxssl.methods.auto.views import distances, inverse_root, relative
+from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.rows import radius
 
@@ -71,7 +72,7 @@ def _transforms(Z: Float[Array, "n q"], membership: Float[Array, "n c"]) -> Floa
     within = total - between
 
     whitener = inverse_root(within, 0.03 + Z.shape[1] / len(Z))
-    separations, directions = jnp.linalg.eigh(matmul(whitener, matmul(between, whitener)))
+    separations, directions = lapack.eigh(matmul(whitener, matmul(between, whitener)))
     discriminant = matmul(whitener, directions * jnp.sqrt(relative(separations) + 0.3))
     noise = jnp.diag(within) + 0.05 * jnp.diag(total) + jnp.finfo(Z.dtype).eps
     return jnp.stack([discriminant, jnp.diag(relative(jnp.diag(between) / noise) + 0.1)])

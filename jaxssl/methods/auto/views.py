@@ -8,6 +8,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxssl.core.scaling import Scaler, fit_scaler, scale
 from jaxssl.core.scatter import neighbor_scatter
+from jaxssl.numerics import lapack
 from jaxssl.numerics.distances import squared_distances
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.rows import radius
@@ -76,7 +77,7 @@ def distances(
 
 def inverse_root(scatter: Float[Array, "q q"], shrinkage: float) -> Float[Array, "q q"]:
     """Return (S/s + shrinkage·I)^-½, with s the mean of the diagonal of S."""
-    values, vectors = jnp.linalg.eigh(scatter)
+    values, vectors = lapack.eigh(scatter)
     return matmul(vectors * jax.lax.rsqrt(relative(values) + shrinkage), vectors.T)
 
 
@@ -91,8 +92,6 @@ def _principal_axes(Z: Float[Array, "m d"]) -> Float[Array, "d q"]:
     start = jax.random.uniform(jax.random.key(0), (Z.shape[1], MAX_COLUMNS), jnp.float32, -1, 1).astype(
         Z.dtype
     )
-    basis = jax.lax.fori_loop(
-        0, _POWER_STEPS, lambda _, Q: jnp.linalg.qr(matmul(matmul(Z, Q).T, Z).T)[0], start
-    )
+    basis = jax.lax.fori_loop(0, _POWER_STEPS, lambda _, Q: lapack.qr(matmul(matmul(Z, Q).T, Z).T)[0], start)
     inside = matmul(Z, basis)
-    return matmul(basis, jnp.linalg.eigh(matmul(inside.T, inside))[1])
+    return matmul(basis, lapack.eigh(matmul(inside.T, inside))[1])

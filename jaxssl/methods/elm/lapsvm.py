@@ -4,7 +4,6 @@ import functools
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float, Scalar
 
 from jaxssl.core.graph import Laplacian
@@ -16,6 +15,7 @@ from jaxssl.methods.common import GRAPH
 from jaxssl.methods.elm.kernel_stages import KERNEL
 from jaxssl.methods.elm.path_stages import GRAPH_PATH
 from jaxssl.methods.kernel_machine import apply_kernel_machine
+from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.status import Status, flag
 
@@ -73,10 +73,10 @@ def _newton(
         count, u, _ = state
         slack = b - matmul(A, u)
         inside = A.T * (slack > 0)
-        factor = jnp.linalg.cholesky(
+        factor = lapack.cholesky(
             matmul(inside, inside.T) + jnp.eye(len(u), dtype=A.dtype) / C, symmetrize_input=False
         )
-        direction = cho_solve((factor, True), matmul(inside, b)) - u
+        direction = lapack.cholesky_solve(factor, matmul(inside, b)) - u
         gain = matmul(A, direction)
         at_zero, curvature = matmul(u, direction) / C, matmul(direction, direction) / C
 

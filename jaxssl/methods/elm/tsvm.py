@@ -13,6 +13,7 @@ from jaxssl.core.ridge import Solution
 from jaxssl.core.stages import Method, reading
 from jaxssl.methods.elm.kernel_stages import KERNEL, fitted_scores
 from jaxssl.methods.kernel_machine import apply_kernel_machine
+from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.status import Status, flag, flag_not_finite
 
@@ -49,7 +50,7 @@ def solve_tsvm(
 
 def _principal_axes(H: Float[Array, "n h"]) -> Float[Array, "h h"]:
     """On these axes the Hessian is near enough to diagonal for its diagonal to precondition it."""
-    return jnp.linalg.eigh(feature_gram(H - H.mean(0)))[1]
+    return lapack.eigh(feature_gram(H - H.mean(0)))[1]
 
 
 def _solve_on_axes(

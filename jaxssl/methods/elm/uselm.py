@@ -13,6 +13,7 @@ from jaxssl.core.ridge import Solution, checked
 from jaxssl.core.stages import Method
 from jaxssl.methods.common import GRAPH
 from jaxssl.methods.elm.hidden import HIDDEN, apply_elm, model_outputs
+from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul
 
 
@@ -32,7 +33,7 @@ def solve_uselm(H: Features, spectrum: Spectrum, lam: Scalar | float, *, n_compo
     [True, True, False, False]
     """
     whitening = spectrum.vectors / jnp.sqrt(1 + lam * spectrum.values)
-    inverse_gamma, vectors = jnp.linalg.eigh(matmul(whitening.T, matmul(feature_gram(H), whitening)))
+    inverse_gamma, vectors = lapack.eigh(matmul(whitening.T, matmul(feature_gram(H), whitening)))
     order = len(vectors) - 2 - jnp.arange(n_components)
     rounding = len(vectors) * jnp.finfo(H.dtype).eps * inverse_gamma[-1]
     present = (order >= 0) & (inverse_gamma[order] > rounding)

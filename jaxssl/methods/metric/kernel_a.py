@@ -12,6 +12,7 @@ from jaxssl.core.stages import Method
 from jaxssl.methods.common import find_neighbors
 from jaxssl.methods.kernel_machine import apply_kernel_machine
 from jaxssl.methods.metric.kernel_space import KERNEL_SPACE
+from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul
 
 
@@ -48,7 +49,7 @@ def solve_kernel_a(
         * (jnp.trace(quadratic) + V.var(0).sum() + jnp.finfo(V.dtype).eps)
         * identity
     )
-    inverse = jnp.linalg.inv(quadratic + hold)
+    inverse = lapack.inv(quadratic + hold)
 
     def step(_: Array, A: Array) -> Array:
         now = lengths(A)

@@ -10,6 +10,7 @@ from jaxssl.core.scaling import Scaler
 from jaxssl.core.stages import Stages, reading
 from jaxssl.methods.common import SCALING
 from jaxssl.methods.kernel_machine import KernelMachine, kernel_machine
+from jaxssl.numerics import lapack
 from jaxssl.numerics.blocks import block_size, sum_blocks
 from jaxssl.numerics.linalg import join_tiles, matmul, upper_tiles
 from jaxssl.numerics.status import Status, flag, flag_not_finite
@@ -22,7 +23,7 @@ def principal_axes(kernel: KernelMap, Z: Float[Array, "n d"], *, n_components: i
         H = kernel_features(kernel, Z[rows]) * real[:, None]
         return upper_tiles(H, H)
 
-    values, vectors = jnp.linalg.eigh(join_tiles(sum_blocks(gram, len(Z), block_size(4 * len(kernel.root)))))
+    values, vectors = lapack.eigh(join_tiles(sum_blocks(gram, len(Z), block_size(4 * len(kernel.root)))))
     visible = values > jnp.finfo(Z.dtype).eps ** 0.5 * values[-1]
     axes = (vectors * visible)[:, ::-1][:, :n_components]
     # An axis's sign is arbitrary; the landmarks' skew along it doesn't depend on the order of the rows.

@@ -8,6 +8,7 @@ from jaxtyping import Array, Float, Int
 from jaxssl.core.hinge_problem import MetricSolution
 from jaxssl.core.scaling import Scaler, fit_scaler, scale
 from jaxssl.core.stages import Stages
+from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.status import flag_not_finite
 
@@ -32,7 +33,7 @@ def linear_metric(
 ) -> LinearMetric:
     """Factor M, learned on the scaled rows Z. The most important components come first."""
     spread = Z.std(0)  # in these units no column's share of M is lost to rounding
-    values, vectors = jnp.linalg.eigh(M * jnp.outer(spread, spread))
+    values, vectors = lapack.eigh(M * jnp.outer(spread, spread))
     lengths = jnp.sqrt(jnp.where(values > len(M) * jnp.finfo(M.dtype).eps * values[-1], values, 0))
     used = (spread > 0) & (jnp.diag(M) > 0)
     components = (fix_signs(vectors) * lengths).T[::-1] * jnp.where(used, scaler.factor / spread, 0)

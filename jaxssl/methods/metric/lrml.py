@@ -10,6 +10,7 @@ from jaxssl.core.scatter import graph_scatter, label_scatters
 from jaxssl.core.stages import Method, reading
 from jaxssl.methods.common import GRAPH
 from jaxssl.methods.metric.linear import METRIC_SCALING, LinearMetric, apply_metric, linear_metric
+from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul, symmetrize
 from jaxssl.numerics.status import Status
 
@@ -38,7 +39,7 @@ def solve_lrml(
     """
     similar, dissimilar = label_scatters(X, labels)
     B = graph_scatter(X, laplacian) / len(X) + gamma_similar * similar - gamma_dissimilar * dissimilar
-    values, vectors = jnp.linalg.eigh(B)
+    values, vectors = lapack.eigh(B)
     size = jnp.abs(values).mean()
     lifted = values - jnp.minimum(values[0], 0) + ridge * jnp.where(size > 0, size, 1)
     return symmetrize(matmul(vectors / lifted, vectors.T))

@@ -10,6 +10,7 @@ from jaxssl.core.scaling import Scaler
 from jaxssl.core.stages import Method, reading
 from jaxssl.methods.common import find_neighbors
 from jaxssl.methods.metric.linear import METRIC_SCALING, LinearMetric, apply_metric, linear_metric
+from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul, symmetrize
 
 
@@ -21,7 +22,7 @@ def propagator(neighbors: Neighbors, alpha: ScalarLike = 0.5) -> Float[Array, "n
         .at[jnp.arange(n)[:, None], neighbors.indices]
         .add(alpha / -k)
     )
-    return (1 - alpha) * jnp.linalg.inv(system)
+    return (1 - alpha) * lapack.inv(system)
 
 
 def solve_s3ml(
@@ -51,7 +52,7 @@ def solve_s3ml(
     W = symmetrize(propagator.at[:, labels.rows].add(matmul(propagator[:, labels.rows], signs)))
     W = jnp.where(jnp.abs(W) < theta, 0, W)
     scatter = symmetrize(matmul(X.T, W.sum(1)[:, None] * X - matmul(W, X))) / len(X)
-    lift = jnp.maximum(-jnp.linalg.eigvalsh(scatter)[0], 0)
+    lift = jnp.maximum(-lapack.eigvalsh(scatter)[0], 0)
     return graphical_lasso(beta * scatter + (1 + beta * lift) * jnp.eye(X.shape[1], dtype=X.dtype), rho)
 
 

@@ -10,6 +10,7 @@ from jaxssl.core.scatter import graph_scatter
 from jaxssl.core.stages import Method, reading
 from jaxssl.methods.common import GRAPH
 from jaxssl.methods.metric.linear import METRIC_SCALING, LinearMetric, apply_metric, fix_signs
+from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.status import flag_not_finite
 
@@ -37,8 +38,8 @@ def solve_sda(
     root = matmul(points.T, labels.targets * jnp.sqrt(labels.weights)[:, None])  # S_b = root·rootᵀ
     identity = jnp.eye(X.shape[1], dtype=X.dtype)
     total = matmul(points.T, points) + beta * graph_scatter(X, laplacian) + alpha * identity
-    solved = jnp.linalg.solve(total, root)
-    values, mixes = jnp.linalg.eigh(matmul(root.T, solved))
+    solved = lapack.solve(total, root)
+    values, mixes = lapack.eigh(matmul(root.T, solved))
     vectors = matmul(solved, mixes)
     informative = values > jnp.finfo(X.dtype).eps ** 0.5 * values[-1]
     vectors = jnp.where(informative, vectors / jnp.linalg.norm(vectors, axis=0), 0)
