@@ -60,7 +60,7 @@ def make_report(
     rows, targets = np.asarray(folds.rows)[folds.tested], np.asarray(folds.targets)[folds.tested]
     held_out = np.asarray(checks.held_out)[:, folds.tested]
     (error, worth), (supervised_error, _) = (
-        _estimate_error(*pair, targets) for pair in zip(held_out, checks.on_sample, strict=True)
+        _estimate_error(*pair, targets) for pair in zip(held_out, np.asarray(checks.on_sample), strict=True)
     )
     return Report(
         error,

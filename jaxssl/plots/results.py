@@ -83,7 +83,7 @@ def method_comparison(errors: Errors, group: str | None = None, *, ax: Axes | No
             positions = centers + (i - (len(methods) - 1) / 2) * width
             ax.set_xticks(centers, [_tick(value) for value in draws[group].values])
         else:
-            draws, positions = _draws(values), np.array([i])
+            draws, positions = _draws(values), np.array([i], float)
         mean, spread = draws.mean("draw").values, draws.std("draw").values
         bars = ax.bar(positions, mean, width, color=color, hatch=hatch, edgecolor="black", linewidth=0.5)
         bars.set_label(name)
