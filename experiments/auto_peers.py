@@ -42,7 +42,8 @@ def errors(X: np.ndarray, y: np.ndarray, masks: np.ndarray) -> Callable[[], dict
         ),
         "Laplace": functools.partial(on_graph, graphlearning.ssl.laplace),
         "WNLL": functools.partial(on_graph, graphlearning.ssl.laplace, reweighting="wnll"),
-        "Poisson": functools.partial(on_graph, graphlearning.ssl.poisson),
+        # The default solver diverges, for a minute each time, where the graph falls into parts.
+        "Poisson": functools.partial(on_graph, graphlearning.ssl.poisson, solver="gradient_descent"),
     }
     return lambda: {
         name: [np.mean(label(mask) != y, where=~mask) for mask in masks] for name, label in rivals.items()
