@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
 
 
 def errors(X: np.ndarray, y: np.ndarray, masks: np.ndarray) -> Callable[[], dict[str, list[float]]]:
@@ -18,6 +19,7 @@ def errors(X: np.ndarray, y: np.ndarray, masks: np.ndarray) -> Callable[[], dict
     import graphlearning
 
     warnings.simplefilter("ignore", ConvergenceWarning)  # they keep their default numbers of steps
+    threadpool_limits(1)  # NumPy's and SciPy's pools would fight, and slow self-training many times over
     # graphlearning's own search is approximate; the exact one can only help it.
     distances, indices = NearestNeighbors(n_neighbors=11).fit(X).kneighbors(X)
     W = graphlearning.weightmatrix.knn(None, 10, knn_data=(indices, distances))
