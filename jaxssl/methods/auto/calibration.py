@@ -50,7 +50,9 @@ def calibrate(scores: Float[Array, "runs m+l c"], folds: Folds) -> Calibration:
     shares = jax.vmap(_class_shares)(
         slope, scores[:, : -len(folds.rows)], counts / counts.sum(1, keepdims=True)
     )
-    return Calibration(slope, jnp.log(shares), jnp.zeros_like(slope))
+    # With one label for each class, a lopsided split says more about those rows than about the classes.
+    offsets = jnp.where(folds.tested.any(), jnp.log(shares), 0)
+    return Calibration(slope, offsets, jnp.zeros_like(slope))
 
 
 def temper(calibration: Calibration, folds: Folds) -> Calibration:
