@@ -97,3 +97,20 @@ def test_a_checkpoint_from_other_work_is_refused_and_kept(tmp_path):
     with pytest.raises(ValueError, match="not a sweep checkpoint"):
         small_sweep(path)
     assert path.read_text() == "notes"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")
+def test_compiled_code_is_dropped_before_the_memory_maps_run_out():
+    script = """
+import numpy as np, jaxssl
+from jaxssl.core import launch
+
+def maps_after_fit(n):
+    jaxssl.ELMClassifier(n_hidden=5).fit(np.random.default_rng(0).normal(size=(n, n)), np.arange(n) % 2)
+    return len(open("/proc/self/maps").readlines())
+
+first, *_, full = map(maps_after_fit, (10, 11, 12, 13))
+launch._USABLE_MAPS = 0
+assert maps_after_fit(14) < (first + full) / 2
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,8 +1,10 @@
 """Running one program: compiled, vmapped over some axes, and perhaps shared among devices."""
 
 import functools
+import gc
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +19,7 @@ _OPTIONS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False} if jax.__versi
 # On small arrays, optimizing the machine code takes far longer than it will ever save.
 _SMALL_BYTES = 2**21
 QUICK_TO_COMPILE = _OPTIONS | {"xla_backend_optimization_level": 0}
+_MAP_LIMIT, _USABLE_MAPS, _PROGRAMS_PER_CHECK = Path("/proc/sys/vm/max_map_count"), 0.7, 8
 
 _compilers = ThreadPoolExecutor(thread_name_prefix="jaxssl-compile")
 
@@ -65,6 +68,7 @@ def cell(program: Program, statics: tuple, shapes: dict[str, Any]) -> Cell:
     traced = _single.trace(program, statics, shapes)
     slot = _slot(traced.jaxpr)
     if not slot:
+        _make_room_for_code()
         slot.append(Cell(traced))
     return slot[0]
 
@@ -78,6 +82,16 @@ def to_numpy(tree: Any) -> Any:
         return np.asarray(array)
 
     return jax.tree.map(fetch, tree)
+
+
+def _make_room_for_code() -> None:
+    """Each compiled kernel takes memory maps, and at Linux's limit on those XLA crashes the process."""
+    if _slot.cache_info().misses % _PROGRAMS_PER_CHECK or not _MAP_LIMIT.exists():
+        return
+    if Path("/proc/self/maps").read_bytes().count(b"\n") > _USABLE_MAPS * int(_MAP_LIMIT.read_text()):
+        _slot.cache_clear()
+        jax.clear_caches()
+        gc.collect()
 
 
 @functools.lru_cache(maxsize=1024)
