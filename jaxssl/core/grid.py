@@ -15,7 +15,7 @@ from jaxssl.numerics.memory import size_in_bytes
 
 _CACHE_BYTES = 2**24
 # A single fit on less than this is mostly compilation, which goes faster as one program for each stage.
-_SMALL_INPUT = 2**26
+_SMALL_INPUT = 2**24
 
 Block = dict[str, range]
 """A chunk of the grid: the positions that it covers along each axis."""
