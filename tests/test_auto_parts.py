@@ -9,9 +9,9 @@ from sklearn.linear_model import Ridge
 
 from jaxssl import Scaler, class_labels
 from jaxssl.estimators.auto_report import _compare
+from jaxssl.methods.auto.bases import fit_kernels
 from jaxssl.methods.auto.calibration import calibrate
 from jaxssl.methods.auto.folds import N_FOLDS, make_folds
-from jaxssl.methods.auto.kernels import fit_kernels
 from jaxssl.methods.auto.members import fit_members
 from jaxssl.methods.auto.views import View
 from tests import reference

@@ -7,7 +7,7 @@ from sklearn.covariance import graphical_lasso
 from sklearn.neighbors import KNeighborsClassifier
 
 import jaxssl
-from jaxssl.core.local_triplets import sort_labels
+from jaxssl.solvers.mining import sort_labels
 from tests import metric_reference as reference
 from tests.reference import affinity, blobs, first_labels, laplacian
 

@@ -35,9 +35,9 @@ def interfaces(name: str) -> Work:
 
     import jaxssl
     from jaxssl.core.stages import plan
+    from jaxssl.estimators.coding import read_targets
     from jaxssl.estimators.problem import complete_stages, label_values
     from jaxssl.estimators.settings import checked_settings
-    from jaxssl.estimators.targets import read_targets
 
     estimator, sweep, regression = getattr(jaxssl, name)(), jaxssl.sweep, name.endswith("Regressor")
 

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxssl.core.hinge_problem import HingeProblem
-from jaxssl.core.triplets import triplet_scatter
 from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul
+from jaxssl.solvers.triplets import triplet_scatter
 
 # The weights, beside the near pairs' scatter, of the far pairs', of the cost and of the L1 penalty.
 _FAR, _COST, _SPARSITY = 0.1, 5.0, 20.0

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, ScalarLike
 
 from jaxssl.core.hinge_problem import HingeProblem, MetricSolution, metric_status
-from jaxssl.core.triplets import excesses
 from jaxssl.numerics.linalg import project_psd
+from jaxssl.solvers.triplets import excesses
 
 
 def descend_hinge(
@@ -17,7 +17,7 @@ def descend_hinge(
     That rule ignores the penalties, so the result need not be near the optimum, and is I if I keeps every
     margin. Its status is OK if the rule ended it; it proves no bound, so `converged` needs F(M) = 0.
 
-    >>> from jaxssl.core.triplets import listed_triplets
+    >>> from jaxssl.solvers.triplets import listed_triplets
     >>> problem = HingeProblem(jnp.array([[0.0], [1.0], [2.0]]), listed_triplets([[0, 1, 2]]), jnp.eye(1))
     >>> int(descend_hinge(problem).steps)
     0

@@ -9,8 +9,8 @@ from jaxtyping import Array, Float
 
 from jaxssl.core.hinge_basis import Basis
 from jaxssl.core.hinge_problem import HingeProblem
-from jaxssl.core.triplets import excesses
 from jaxssl.numerics.linalg import project_psd
+from jaxssl.solvers.triplets import excesses
 
 _HINGE_SHARE, _L1_SHARE = 0.5, 0.9  # the most curvature that each term may show, times the step size
 _NOTCH, _MOST_NOTCHES_DOWN = 1.1, 10  # the step size changes by whole powers of a notch

@@ -5,8 +5,8 @@ from jaxtyping import Array, Float, Int, ScalarLike
 
 from jaxssl.core.hinge_basis import Basis
 from jaxssl.core.hinge_problem import HingeProblem
-from jaxssl.core.triplets import excesses, mean_hinge
 from jaxssl.numerics import lapack
+from jaxssl.solvers.triplets import excesses, mean_hinge
 
 # Entries and features are zeroed when their effect is under these many tolerances. The limits fall in each
 # round, so that a zero which costs too much can't keep the gap open.

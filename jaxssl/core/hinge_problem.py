@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, ScalarLike
 
-from jaxssl.core.triplets import Triplets, excesses, mean_hinge, triplet_scatter
 from jaxssl.numerics.status import Status, flag, flag_not_finite
+from jaxssl.solvers.triplets import Triplets, excesses, mean_hinge, triplet_scatter
 
 
 class HingeProblem(NamedTuple):

@@ -55,7 +55,7 @@ def solve_hinge(
     optimum, so `optax.sgd(1.0)` is plain projected descent and even Adam has the right fixed point. The
     default adds Nesterov momentum. A step costs one d×d eigendecomposition and O(ld² + l²d).
 
-    >>> from jaxssl.core.triplets import listed_triplets
+    >>> from jaxssl.solvers.triplets import listed_triplets
     >>> X = jnp.array([[0.0], [1.0], [2.0]])
     >>> solution = solve_hinge(HingeProblem(X, listed_triplets([[0, 1, 2]]), cost=jnp.eye(1)))
     >>> bool(solution.converged), round(float(solution.M[0, 0]), 2)

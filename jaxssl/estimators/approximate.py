@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxssl.core.neighbors import Neighbors, nearest_neighbors
+from jaxssl.graphs.neighbors import Neighbors, nearest_neighbors
 from jaxssl.numerics.rows import row_keys
 from jaxssl.numerics.sparse import SparseMatrix
 

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from jaxssl.core.grid import Grid
 from jaxssl.core.launch import Batching, launch
 from jaxssl.core.stages import Method, Program, plan
+from jaxssl.estimators.coding import Targets, read_targets, require_two_classes
 from jaxssl.estimators.inputs import Table, as_rows, as_sparse_matrix, check_graph, check_rows
 from jaxssl.estimators.problem import (
     complete_stages,
@@ -27,7 +28,6 @@ from jaxssl.estimators.problem import (
 )
 from jaxssl.estimators.resources import all_devices, require_memory
 from jaxssl.estimators.settings import checked, checked_settings
-from jaxssl.estimators.targets import Targets, read_targets, require_two_classes
 from jaxssl.numerics.blocks import ROWS
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.numerics.status import Status

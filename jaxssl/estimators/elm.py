@@ -6,12 +6,12 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import is_regressor
 
-from jaxssl.core.scaling import Scaler
+from jaxssl.estimators.coding import Targets, class_targets, read_targets, require_two_classes
 from jaxssl.estimators.inputs import Table, as_rows, check_rows
 from jaxssl.estimators.kinds import Classifier
 from jaxssl.estimators.settings import Positive
 from jaxssl.estimators.shared import CenteredRegressor, HiddenLayerEstimator
-from jaxssl.estimators.targets import Targets, class_targets, read_targets, require_two_classes
+from jaxssl.features.scaling import Scaler
 from jaxssl.methods.elm.elm import ELM
 
 

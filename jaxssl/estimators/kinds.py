@@ -7,7 +7,7 @@ from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, Regre
 from sklearn.metrics import r2_score
 
 from jaxssl.estimators.base import Estimator
-from jaxssl.estimators.targets import Targets, read_targets
+from jaxssl.estimators.coding import Targets, read_targets
 
 
 class Classifier(ClassifierMixin, Estimator):

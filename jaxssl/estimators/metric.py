@@ -5,12 +5,12 @@ from typing import Any, Self
 import numpy as np
 import optax
 
-from jaxssl.core.triplets import listed_triplets
+from jaxssl.estimators.coding import Targets
 from jaxssl.estimators.inputs import Table, check_rows
 from jaxssl.estimators.kinds import Embedder
 from jaxssl.estimators.settings import Count, NonNegative, Positive
-from jaxssl.estimators.targets import Targets
 from jaxssl.methods.metric import rs3ml
+from jaxssl.solvers.triplets import listed_triplets
 
 
 class MetricLearner(Embedder):

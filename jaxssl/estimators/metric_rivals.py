@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-from jaxssl.core.graph import Weighting
 from jaxssl.estimators.kinds import Embedder
 from jaxssl.estimators.metric import HingeLearner, MetricLearner
 from jaxssl.estimators.settings import Count, NeighborSearch, NonNegative, Positive, Rule
+from jaxssl.graphs.laplacian import Weighting
 from jaxssl.methods.metric import kernel_a, kernel_beta, lmnn, lrml, s3ml, sda
 
 BelowOne = Annotated[float, Rule(float, lambda x: 0 <= x < 1, "a number from 0 to below 1")]

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse.csgraph
 
-from jaxssl.core.labels import class_labels, real_labels
 from jaxssl.core.stages import Method, Stage, Stages, as_stage, reading
 from jaxssl.estimators.approximate import exact_search, is_approximate, search
+from jaxssl.estimators.coding import Targets
 from jaxssl.estimators.inputs import as_scipy, round_up
-from jaxssl.estimators.targets import Targets
+from jaxssl.features.labels import class_labels, real_labels
 from jaxssl.methods.common import find_neighbors
 from jaxssl.numerics.sparse import SparseMatrix
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxssl.core.features import Activation
-from jaxssl.core.graph import Weighting
 from jaxssl.estimators.base import Estimator
 from jaxssl.estimators.kinds import AcceptsGraph, Regressor
 from jaxssl.estimators.settings import Count, NeighborSearch, Positive, Seed
+from jaxssl.features.hidden import Activation
+from jaxssl.graphs.laplacian import Weighting
 from jaxssl.methods.elm.hidden import model_features
 
 

@@ -2,11 +2,11 @@
 
 import sys
 
-from jaxssl.core.gram import MEMORY_BUDGET
 from jaxssl.estimators.kinds import Classifier
 from jaxssl.estimators.settings import Count, NonNegative, Positive
 from jaxssl.estimators.shared import CenteredRegressor, GraphEstimator, HiddenLayerEstimator
 from jaxssl.methods.elm.sselm import SSELM
+from jaxssl.solvers.gram import MEMORY_BUDGET
 
 
 class _SSELM(HiddenLayerEstimator, GraphEstimator):

@@ -7,11 +7,11 @@ from sklearn.base import ClusterMixin
 from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin
 
-from jaxssl.core.gram import MEMORY_BUDGET
 from jaxssl.estimators.kinds import Embedder
 from jaxssl.estimators.settings import Count, NonNegative, checked
 from jaxssl.estimators.shared import GraphEstimator, HiddenLayerEstimator
 from jaxssl.methods.elm.uselm import USELM as USELM_METHOD
+from jaxssl.solvers.gram import MEMORY_BUDGET
 
 
 class USELM(ClusterMixin, Embedder, HiddenLayerEstimator, GraphEstimator):

@@ -6,7 +6,10 @@ from importlib import import_module
 
 from sklearn.base import BaseEstimator
 
-_PACKAGES = ("jaxssl.numerics", "jaxssl.core", "jaxssl.methods", "jaxssl.estimators")
+_PACKAGES = tuple(
+    f"jaxssl.{name}"
+    for name in ["numerics", "features", "graphs", "solvers", "core", "methods", "estimators"]
+)
 _MODULES = ("jaxssl.tables.columns", "jaxssl.tables.model")
 
 Signature = tuple[str, frozenset[str]]

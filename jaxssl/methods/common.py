@@ -1,9 +1,9 @@
 """Stages that many methods share."""
 
-from jaxssl.core.graph import graph_laplacian, neighbor_graph
-from jaxssl.core.neighbors import Neighbors, nearest_neighbors
-from jaxssl.core.scaling import fit_scaler, scale
 from jaxssl.core.stages import Stages
+from jaxssl.features.scaling import fit_scaler, scale
+from jaxssl.graphs.laplacian import graph_laplacian, neighbor_graph
+from jaxssl.graphs.neighbors import Neighbors, nearest_neighbors
 from jaxssl.numerics.rows import Rows
 
 

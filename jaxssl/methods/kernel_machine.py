@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 from jaxtyping import Array, Float, Int
 
-from jaxssl.core.kernels import (
+from jaxssl.features.kernels import (
     KernelMap,
     dual_weights,
     kernel_sums,
 )
-from jaxssl.core.ridge import Solution
-from jaxssl.core.scaling import Scaler, scale
+from jaxssl.features.scaling import Scaler, scale
 from jaxssl.numerics.rows import Rows
+from jaxssl.solvers.ridge import Solution
 
 
 class KernelMachine(NamedTuple):

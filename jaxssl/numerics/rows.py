@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxssl.numerics.blocks import block_size, sum_blocks
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.sparse import SparseMatrix
 
 Rows = Float[Array, "n d"] | SparseMatrix
+_COPY_DISTANCE = 1e-3
 
 
 def take(X: Rows, rows: Int[Array, "b"]) -> Float[Array, "b d"]:
@@ -69,3 +71,20 @@ def row_keys(X: Rows) -> Float[Array, "n"]:
     """
     direction = 100 * jnp.sin(jnp.arange(1, X.shape[1] + 1, dtype=X.dtype) ** 2) / radius(X)
     return jnp.sin(times(X, direction[:, None])[:, 0] - matmul(column_means(X), direction) + 1)
+
+
+def copy_groups(X: Rows, rows: Int[Array, "l"], present: Bool[Array, "l"]) -> Int[Array, "l"]:
+    """Name each of `rows` by the position of its first copy among them. Padding is nobody's copy.
+
+    Copies are equal, or differ by under a thousandth of the columns' spread. A few random projections stand
+    in for the columns, and sorting by the first makes copies adjacent, so this costs O(ld + l log l).
+    """
+    (_, d), l = X.shape, len(rows)
+    spread = jnp.sqrt(column_variances(X))
+    directions = jnp.sin(jnp.arange(1, 8 * d + 1, dtype=X.dtype) ** 2).reshape(d, 8)
+    sketch = times(X, directions / jnp.where(spread > 0, spread, jnp.inf)[:, None], rows)
+    order = jnp.argsort(jnp.where(present, sketch[:, 0], jnp.inf))
+    gaps = (jnp.diff(sketch[order], axis=0) ** 2).mean(1)
+    apart = (gaps > _COPY_DISTANCE**2 * (spread > 0).sum() / 2) | ~present[order[1:]]
+    group = jnp.cumsum(jnp.append(0, apart))
+    return jnp.zeros_like(order).at[order].set(jax.ops.segment_min(order, group, l)[group])

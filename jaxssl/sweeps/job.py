@@ -9,9 +9,9 @@ from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils.validation import has_fit_parameter
 
 from jaxssl.estimators.base import Estimator
+from jaxssl.estimators.coding import Targets, read_targets, require_two_classes
 from jaxssl.estimators.inputs import Table, check_graph, check_table
 from jaxssl.estimators.settings import checked_settings
-from jaxssl.estimators.targets import Targets, read_targets, require_two_classes
 from jaxssl.sweeps.axes import listed
 from jaxssl.sweeps.scoring import Task
 from jaxssl.sweeps.splits import Splits

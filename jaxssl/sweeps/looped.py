@@ -11,7 +11,7 @@ from sklearn.utils import get_tags
 from jaxssl.estimators.base import Estimator
 from jaxssl.estimators.inputs import round_up
 from jaxssl.numerics.status import Status
-from jaxssl.sweeps.cells import Cells
+from jaxssl.sweeps.checkpoints import Cells
 from jaxssl.sweeps.job import Job
 from jaxssl.sweeps.scoring import embedding_classes, error
 

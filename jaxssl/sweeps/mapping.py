@@ -10,7 +10,7 @@ from jaxssl.core.grid import Grid
 from jaxssl.core.stages import reading
 from jaxssl.estimators.resources import all_devices, require_memory
 from jaxssl.sweeps.axes import CHUNK_BUDGET, DEVICE_AXIS, along, coordinate, listed
-from jaxssl.sweeps.cells import Cells
+from jaxssl.sweeps.checkpoints import Cells
 
 
 def grid_map(

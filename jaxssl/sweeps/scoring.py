@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxssl.core.labels import Labels, class_labels
+from jaxssl.features.labels import Labels, class_labels
 from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.distances import squared_distances
 from jaxssl.numerics.status import flag_not_finite, usable

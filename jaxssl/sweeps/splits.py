@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
-from jaxssl.estimators.targets import class_targets, real_targets, unlabeled_rows
+from jaxssl.estimators.coding import class_targets, real_targets, unlabeled_rows
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from jaxtyping import Array
 
 from jaxssl.core.grid import Along, Grid
 from jaxssl.core.stages import Method, Stage, Stages, reading
+from jaxssl.estimators.coding import Targets
 from jaxssl.estimators.inputs import as_rows, as_sparse_matrix
 from jaxssl.estimators.problem import (
     complete_stages,
@@ -18,11 +19,10 @@ from jaxssl.estimators.problem import (
 )
 from jaxssl.estimators.resources import all_devices
 from jaxssl.estimators.settings import checked, checked_settings
-from jaxssl.estimators.targets import Targets
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.numerics.status import Status
 from jaxssl.sweeps.axes import DEVICE_AXIS, along
-from jaxssl.sweeps.cells import Cells
+from jaxssl.sweeps.checkpoints import Cells
 from jaxssl.sweeps.job import Job
 from jaxssl.sweeps.scoring import cell_errors
 

@@ -13,7 +13,7 @@ import xarray as xr
 from jaxssl.core.stages import Method
 from jaxssl.numerics.status import Status, usable
 from jaxssl.sweeps.axes import CHUNK_BUDGET, coordinate
-from jaxssl.sweeps.cells import Cells
+from jaxssl.sweeps.checkpoints import Cells
 from jaxssl.sweeps.job import Job, checked_job
 from jaxssl.sweeps.looped import sweep_loop
 from jaxssl.sweeps.splits import Splits

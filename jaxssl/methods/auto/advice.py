@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxssl.core.labels import Labels
+from jaxssl.features.labels import Labels
 from jaxssl.methods.auto.views import STANDARDIZED, View, distances, project_all
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.rows import row_keys

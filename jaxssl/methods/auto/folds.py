@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxssl.core.labels import Labels
+from jaxssl.features.labels import Labels
 from jaxssl.numerics.rows import row_keys
 
 N_FOLDS = 5

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxssl.core.kernels import choose_landmarks
+from jaxssl.features.kernels import choose_landmarks
 from jaxssl.methods.auto.views import STANDARDIZED, View, project_all
 from jaxssl.numerics.blocks import block_size, sum_blocks
 from jaxssl.numerics.distances import squared_distances

@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxssl.core.labels import Labels
-from jaxssl.core.path import path_solution, ridge_path
+from jaxssl.features.labels import Labels
 from jaxssl.methods.auto.calibration import log_likelihoods
 from jaxssl.methods.auto.folds import Folds
 from jaxssl.numerics.linalg import matmul
+from jaxssl.solvers.path import path_solution, ridge_path
 
 _SHARPNESS = 2.1
 

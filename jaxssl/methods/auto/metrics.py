@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxssl.methods.auto.kernels import center, whiten
+from jaxssl.methods.auto.bases import center, whiten
 from jaxssl.methods.auto.members import fit_members
 from jaxssl.methods.auto.views import distances, inverse_root, relative
 from jaxssl.numerics import lapack

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxssl.methods.auto.bases import Bases, Kernels, Landmarks, bases
 from jaxssl.methods.auto.calibration import Calibration, calibrate, probabilities, temper
 from jaxssl.methods.auto.folds import Folds
-from jaxssl.methods.auto.kernels import Bases, Kernels, Landmarks, bases
 from jaxssl.methods.auto.metrics import MetricFit, metric_scores
 from jaxssl.methods.auto.rounds import FirstRound, SecondRound
 from jaxssl.methods.auto.views import STANDARDIZED, View, project_all

@@ -2,8 +2,8 @@
 
 from jaxssl.core.stages import Method, reading
 from jaxssl.methods.auto.advice import rows_to_label
+from jaxssl.methods.auto.bases import fit_kernels
 from jaxssl.methods.auto.folds import make_folds
-from jaxssl.methods.auto.kernels import fit_kernels
 from jaxssl.methods.auto.landmarks import place_landmarks, sample_rows
 from jaxssl.methods.auto.model import check, merge, predict
 from jaxssl.methods.auto.rounds import first_round, second_round

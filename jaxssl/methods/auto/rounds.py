@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxssl.methods.auto.bases import Kernels
 from jaxssl.methods.auto.calibration import calibrate, probabilities
 from jaxssl.methods.auto.folds import Folds
-from jaxssl.methods.auto.kernels import Kernels
 from jaxssl.methods.auto.members import fit_members, held_out_evidence, reciprocal_spread
 from jaxssl.methods.auto.metrics import MetricFit, fit_metrics
 from jaxssl.methods.auto.views import STANDARDIZED

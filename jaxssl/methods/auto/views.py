@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxssl.core.scaling import Scaler, fit_scaler, scale
-from jaxssl.core.scatter import neighbor_scatter
+from jaxssl.features.scaling import Scaler, fit_scaler, scale
+from jaxssl.graphs.scatter import neighbor_scatter
 from jaxssl.numerics import lapack
 from jaxssl.numerics.distances import squared_distances
 from jaxssl.numerics.linalg import matmul

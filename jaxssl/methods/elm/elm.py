@@ -9,15 +9,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxssl.core.features import Activation, Features, HiddenLayer, LazyFeatures
-from jaxssl.core.gram import label_moments
-from jaxssl.core.labels import Labels
-from jaxssl.core.ridge import solve_elm, solve_in_units
-from jaxssl.core.scaling import Scaler
 from jaxssl.core.stages import Method
+from jaxssl.features.hidden import Activation, Features, HiddenLayer, LazyFeatures
+from jaxssl.features.labels import Labels
+from jaxssl.features.scaling import Scaler
 from jaxssl.methods.elm.hidden import HIDDEN, ELMModel, apply_elm, elm_model
 from jaxssl.methods.elm.path_stages import PLAIN_PATH
 from jaxssl.numerics.rows import Rows
+from jaxssl.solvers.gram import label_moments
+from jaxssl.solvers.ridge import solve_elm, solve_in_units
 
 
 class LabeledFeatures(NamedTuple):

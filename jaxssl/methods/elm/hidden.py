@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxssl.core.features import (
+from jaxssl.core.stages import Stages, reading
+from jaxssl.features.hidden import (
     Activation,
     Features,
     HiddenLayer,
@@ -15,13 +16,12 @@ from jaxssl.core.features import (
     outputs,
     random_layer,
 )
-from jaxssl.core.gram import MEMORY_BUDGET
-from jaxssl.core.labels import Labels
-from jaxssl.core.ridge import Solution
-from jaxssl.core.scaling import Scaler, scale
-from jaxssl.core.stages import Stages, reading
+from jaxssl.features.labels import Labels
+from jaxssl.features.scaling import Scaler, scale
 from jaxssl.methods.common import SCALING
 from jaxssl.numerics.rows import Rows
+from jaxssl.solvers.gram import MEMORY_BUDGET
+from jaxssl.solvers.ridge import Solution
 
 
 class ELMModel(NamedTuple):

@@ -2,14 +2,14 @@
 
 from jaxtyping import Array, Float
 
-from jaxssl.core.kernels import fit_kernel_map, kernel_features
-from jaxssl.core.ridge import Solution
-from jaxssl.core.scaling import scale
 from jaxssl.core.stages import Stages, reading
+from jaxssl.features.kernels import fit_kernel_map, kernel_features
+from jaxssl.features.scaling import scale
 from jaxssl.methods.common import SCALING
 from jaxssl.methods.elm.hidden import intercept, prepared_labels
 from jaxssl.methods.kernel_machine import kernel_machine
 from jaxssl.numerics.linalg import matmul
+from jaxssl.solvers.ridge import Solution
 
 
 def fitted_scores(H: Float[Array, "n m"], solution: Solution, intercept: Array) -> Float[Array, "n c"]:

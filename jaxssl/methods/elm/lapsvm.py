@@ -6,11 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Scalar
 
-from jaxssl.core.graph import Laplacian
-from jaxssl.core.labels import Labels
-from jaxssl.core.path import RidgePath, factorize, path_weights, ridge_path
-from jaxssl.core.ridge import Solution
 from jaxssl.core.stages import Method
+from jaxssl.features.labels import Labels
+from jaxssl.graphs.laplacian import Laplacian
 from jaxssl.methods.common import GRAPH
 from jaxssl.methods.elm.kernel_stages import KERNEL
 from jaxssl.methods.elm.path_stages import GRAPH_PATH
@@ -18,6 +16,8 @@ from jaxssl.methods.kernel_machine import apply_kernel_machine
 from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.status import Status, flag
+from jaxssl.solvers.path import RidgePath, factorize, path_weights, ridge_path
+from jaxssl.solvers.ridge import Solution
 
 _MAX_STEPS = 200
 

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxssl.core.features import Features, LazyFeatures, outputs
-from jaxssl.core.labels import Labels
-from jaxssl.core.path import RidgePath, Spectrum, factorize, leave_one_out, path_weights, ridge_path
-from jaxssl.core.ridge import Solution
 from jaxssl.core.stages import Stages, reading
+from jaxssl.features.hidden import Features, LazyFeatures, outputs
+from jaxssl.features.labels import Labels
 from jaxssl.numerics.linalg import inner, matmul
+from jaxssl.solvers.path import RidgePath, Spectrum, factorize, leave_one_out, path_weights, ridge_path
+from jaxssl.solvers.ridge import Solution
 
 # Up to this many labels per output, it is cheaper to evaluate the path's directions than β for each C.
 _LABELS_PER_OUTPUT = 32

@@ -7,15 +7,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Scalar
 
-from jaxssl.core.gram import feature_gram
-from jaxssl.core.labels import Labels
-from jaxssl.core.ridge import Solution
 from jaxssl.core.stages import Method, reading
+from jaxssl.features.labels import Labels
 from jaxssl.methods.elm.kernel_stages import KERNEL, fitted_scores
 from jaxssl.methods.kernel_machine import apply_kernel_machine
 from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.status import Status, flag, flag_not_finite
+from jaxssl.solvers.gram import feature_gram
+from jaxssl.solvers.ridge import Solution
 
 _STAGES = 10
 _MAX_STEPS = 1000

@@ -6,15 +6,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Scalar
 
-from jaxssl.core.features import Features
-from jaxssl.core.gram import feature_gram
-from jaxssl.core.path import Spectrum, factorize
-from jaxssl.core.ridge import Solution, checked
 from jaxssl.core.stages import Method
+from jaxssl.features.hidden import Features
 from jaxssl.methods.common import GRAPH
 from jaxssl.methods.elm.hidden import HIDDEN, apply_elm, model_outputs
 from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul
+from jaxssl.solvers.gram import feature_gram
+from jaxssl.solvers.path import Spectrum, factorize
+from jaxssl.solvers.ridge import Solution, checked
 
 
 @functools.partial(jax.jit, static_argnames="n_components")

@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, ScalarLike
 
-from jaxssl.core.labels import Labels
-from jaxssl.core.neighbors import Neighbors
-from jaxssl.core.pairs import pair_distances, pair_scatter
-from jaxssl.core.scatter import label_scatters
 from jaxssl.core.stages import Method
+from jaxssl.features.labels import Labels
+from jaxssl.graphs.neighbors import Neighbors
+from jaxssl.graphs.pairs import pair_distances, pair_scatter
+from jaxssl.graphs.scatter import label_scatters
 from jaxssl.methods.common import find_neighbors
 from jaxssl.methods.kernel_machine import apply_kernel_machine
 from jaxssl.methods.metric.kernel_space import KERNEL_SPACE

@@ -3,9 +3,9 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxssl.core.labels import Labels
-from jaxssl.core.scatter import label_scatters
 from jaxssl.core.stages import Method
+from jaxssl.features.labels import Labels
+from jaxssl.graphs.scatter import label_scatters
 from jaxssl.methods.kernel_machine import apply_kernel_machine
 from jaxssl.methods.metric.kernel_space import KERNEL_SPACE
 

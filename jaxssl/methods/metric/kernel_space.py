@@ -3,17 +3,17 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxssl.core.kernels import KernelMap, dual_weights, fit_kernel_map, kernel_features, kernel_sums
-from jaxssl.core.labels import Labels
-from jaxssl.core.ridge import Solution
-from jaxssl.core.scaling import Scaler
 from jaxssl.core.stages import Stages, reading
+from jaxssl.features.kernels import KernelMap, dual_weights, fit_kernel_map, kernel_features, kernel_sums
+from jaxssl.features.labels import Labels
+from jaxssl.features.scaling import Scaler
 from jaxssl.methods.common import SCALING
 from jaxssl.methods.kernel_machine import KernelMachine, kernel_machine
 from jaxssl.numerics import lapack
 from jaxssl.numerics.blocks import block_size, sum_blocks
 from jaxssl.numerics.linalg import join_tiles, matmul, upper_tiles
 from jaxssl.numerics.status import Status, flag, flag_not_finite
+from jaxssl.solvers.ridge import Solution
 
 
 def principal_axes(kernel: KernelMap, Z: Float[Array, "n d"], *, n_components: int) -> Float[Array, "m r"]:

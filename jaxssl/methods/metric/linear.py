@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxssl.core.hinge_problem import MetricSolution
-from jaxssl.core.scaling import Scaler, fit_scaler, scale
 from jaxssl.core.stages import Stages
+from jaxssl.features.scaling import Scaler, fit_scaler, scale
 from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.status import flag_not_finite

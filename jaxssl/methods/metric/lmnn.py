@@ -5,12 +5,12 @@ from jaxtyping import Array, Float, ScalarLike
 
 from jaxssl.core.hinge_problem import HingeProblem
 from jaxssl.core.hinge_solver import solve_hinge
-from jaxssl.core.labels import Labels
-from jaxssl.core.local_triplets import sort_labels
-from jaxssl.core.pairs import pair_scatter
 from jaxssl.core.stages import Method, reading
-from jaxssl.core.triplets import Triplets
+from jaxssl.features.labels import Labels
+from jaxssl.graphs.pairs import pair_scatter
 from jaxssl.methods.metric.linear import METRIC_SCALING, apply_metric, solved_metric
+from jaxssl.solvers.mining import sort_labels
+from jaxssl.solvers.triplets import Triplets
 
 _MOST_TRIPLETS = 2**21
 

@@ -3,11 +3,11 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float, ScalarLike
 
-from jaxssl.core.graph import Laplacian
-from jaxssl.core.labels import Labels
-from jaxssl.core.scaling import Scaler
-from jaxssl.core.scatter import graph_scatter, label_scatters
 from jaxssl.core.stages import Method, reading
+from jaxssl.features.labels import Labels
+from jaxssl.features.scaling import Scaler
+from jaxssl.graphs.laplacian import Laplacian
+from jaxssl.graphs.scatter import graph_scatter, label_scatters
 from jaxssl.methods.common import GRAPH
 from jaxssl.methods.metric.linear import METRIC_SCALING, LinearMetric, apply_metric, linear_metric
 from jaxssl.numerics import lapack

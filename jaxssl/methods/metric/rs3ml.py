@@ -11,12 +11,12 @@ from jaxtyping import Array, Float, ScalarLike
 from jaxssl.core.hinge_descent import descend_hinge
 from jaxssl.core.hinge_problem import HingeProblem, MetricSolution
 from jaxssl.core.hinge_solver import solve_hinge
-from jaxssl.core.labels import Labels
-from jaxssl.core.local_triplets import mine_triplets
-from jaxssl.core.scatter import neighbor_scatter
 from jaxssl.core.stages import Method, reading
-from jaxssl.core.triplets import Triplets, label_triplets, taking_part
+from jaxssl.features.labels import Labels
+from jaxssl.graphs.scatter import neighbor_scatter
 from jaxssl.methods.metric.linear import METRIC_SCALING, apply_metric, solved_metric
+from jaxssl.solvers.mining import mine_triplets
+from jaxssl.solvers.triplets import Triplets, label_triplets, taking_part
 
 Penalty = Literal["l1", "trace"]
 Solver = Literal["certified", "paper"]

@@ -3,15 +3,15 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, ScalarLike
 
-from jaxssl.core.graphical_lasso import graphical_lasso
-from jaxssl.core.labels import Labels
-from jaxssl.core.neighbors import Neighbors
-from jaxssl.core.scaling import Scaler
 from jaxssl.core.stages import Method, reading
+from jaxssl.features.labels import Labels
+from jaxssl.features.scaling import Scaler
+from jaxssl.graphs.neighbors import Neighbors
 from jaxssl.methods.common import find_neighbors
 from jaxssl.methods.metric.linear import METRIC_SCALING, LinearMetric, apply_metric, linear_metric
 from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul, symmetrize
+from jaxssl.solvers.graphical_lasso import graphical_lasso
 
 
 def propagator(neighbors: Neighbors, alpha: ScalarLike = 0.5) -> Float[Array, "n n"]:

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxssl.core.features import Features, LazyFeatures, hidden_features
-from jaxssl.core.graph import Laplacian, apply_laplacian, laplacian_rows
-from jaxssl.core.labels import Labels
+from jaxssl.features.hidden import Features, LazyFeatures, hidden_features
+from jaxssl.features.labels import Labels
+from jaxssl.graphs.laplacian import Laplacian, apply_laplacian, laplacian_rows
 from jaxssl.numerics.blocks import sum_blocks
 from jaxssl.numerics.linalg import join_tiles, matmul, upper_tiles
 

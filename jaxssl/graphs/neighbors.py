@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxssl.core.candidates import nearest_groups
+from jaxssl.graphs.candidates import nearest_groups
 from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.distances import squared_distances
 from jaxssl.numerics.linalg import inner, matmul

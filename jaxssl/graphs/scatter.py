@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxssl.core.graph import Laplacian, apply_laplacian
-from jaxssl.core.labels import Labels
-from jaxssl.core.neighbors import nearest_to
-from jaxssl.core.pairs import pair_scatter
+from jaxssl.features.labels import Labels
+from jaxssl.graphs.laplacian import Laplacian, apply_laplacian
+from jaxssl.graphs.neighbors import nearest_to
+from jaxssl.graphs.pairs import pair_scatter
 from jaxssl.numerics.distances import squared_distances
 from jaxssl.numerics.linalg import matmul, symmetrize
 from jaxssl.numerics.rows import row_keys

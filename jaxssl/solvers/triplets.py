@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxssl.core.labels import Labels
-from jaxssl.core.pairs import pair_distances, pair_scatter
+from jaxssl.features.labels import Labels
+from jaxssl.graphs.pairs import pair_distances, pair_scatter
 
 
 class Triplets(NamedTuple):
@@ -35,7 +35,7 @@ def label_triplets(labels: Labels, *, largest_class: int | None = None) -> Tripl
     A row that is alone in its class appears only as k. `largest_class` must be at least the most labels in
     one class; giving it saves work.
 
-    >>> from jaxssl.core.labels import class_labels
+    >>> from jaxssl.features.labels import class_labels
     >>> int(label_triplets(class_labels(jnp.array([0, 0, 1]), jnp.ones(3, bool), n_classes=2)).size)
     2
     """

@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Scalar
 
-from jaxssl.core.features import Features
-from jaxssl.core.gram import MEMORY_BUDGET, label_moments, roughness
-from jaxssl.core.graph import Laplacian, apply_laplacian
-from jaxssl.core.labels import Labels
+from jaxssl.features.hidden import Features
+from jaxssl.features.labels import Labels
+from jaxssl.graphs.laplacian import Laplacian, apply_laplacian
 from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import inner, matmul
 from jaxssl.numerics.status import Status, flag, flag_not_finite
+from jaxssl.solvers.gram import MEMORY_BUDGET, label_moments, roughness
 
 
 class Solution(NamedTuple):

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Scalar
 
-from jaxssl.core.neighbors import Neighbors
+from jaxssl.graphs.neighbors import Neighbors
 from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.sparse import SparseMatrix, from_entries
 

@@ -24,13 +24,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Scalar
 
-from jaxssl.core.features import Features
-from jaxssl.core.gram import MEMORY_BUDGET, roughness
-from jaxssl.core.graph import Laplacian
-from jaxssl.core.labels import Labels
-from jaxssl.core.ridge import Solution, checked
+from jaxssl.features.hidden import Features
+from jaxssl.features.labels import Labels
+from jaxssl.graphs.laplacian import Laplacian
 from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul
+from jaxssl.solvers.gram import MEMORY_BUDGET, roughness
+from jaxssl.solvers.ridge import Solution, checked
 
 
 class Spectrum(NamedTuple):

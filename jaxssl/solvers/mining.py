@@ -10,13 +10,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, ScalarLike
 
-from jaxssl.core.labels import Labels
-from jaxssl.core.neighbors import nearest_to
-from jaxssl.core.pairs import pair_distances
-from jaxssl.core.triplets import Triplets
+from jaxssl.features.labels import Labels
+from jaxssl.graphs.neighbors import nearest_to
+from jaxssl.graphs.pairs import pair_distances
 from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.rows import row_keys
+from jaxssl.solvers.triplets import Triplets
 
 _TARGETS, _IMPOSTORS, _POOL = 4, 8, 96
 _ROUNDS, _MEMORY = 5, 0.2

@@ -1,0 +1,1 @@
+"""Neighbors, the graphs that they make, Laplacians, and the scatter of pairs of rows."""

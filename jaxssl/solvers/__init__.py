@@ -1,0 +1,1 @@
+"""Ridge regression and its path, triplets, and the solvers over positive semidefinite matrices."""
