@@ -3,7 +3,7 @@ import os
 import jax
 import pytest
 
-from jaxssl.core.launch import QUICK_TO_COMPILE
+from jaxssl.numerics.compiled import QUICK_TO_COMPILE
 
 # Compilation is most of the suite's time, and its arrays are small.
 os.environ.setdefault(

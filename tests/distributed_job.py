@@ -11,12 +11,12 @@ import numpy as np
 
 def work():
     import jaxssl
-    from jaxssl.core import gram
     from jaxssl.estimators import base
     from jaxssl.numerics import blocks
+    from jaxssl.solvers import gram
     from tests import reference
 
-    base._ROWS_WORTH_SHARING, gram._ROWS_PER_PRODUCT, blocks.BLOCK_ELEMENTS = 10, 10, 300
+    base._ROWS_WORTH_SHARING, gram.ROWS_PER_PRODUCT, blocks.BLOCK_ELEMENTS = 10, 10, 300
     X, y = reference.blobs(70, gap=1.5)
     model = jaxssl.SSELMClassifier(n_hidden=20).fit(X, reference.first_labels(y, 3))
     grid = {"lam": [0.1, 10], "C": [1, 100]}

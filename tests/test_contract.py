@@ -20,9 +20,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import get_tags
 
 import jaxssl
-from jaxssl.core import launch
-from jaxssl.core.grid import Grid
+from jaxssl.estimators import resources
 from jaxssl.estimators.base import Estimator
+from jaxssl.sweeps import grid as schedule
 from tests import reference
 
 EXPORTED = [getattr(jaxssl, name) for name in jaxssl.__all__]
@@ -219,10 +219,12 @@ def test_a_sweep_cell_equals_the_fit_that_never_saw_the_hidden_labels(kind):
 
 @each(ESTIMATORS)
 def test_a_large_table_needs_no_array_of_pairs_or_is_refused_early(kind, monkeypatch):
-    def plan_only(grid, block):
-        raise StopIteration(grid.peak_bytes)
+    def plan_only(needed, *advice):
+        resources.require_memory(needed, *advice)
+        raise StopIteration(needed)
 
-    monkeypatch.setattr(Grid, "evaluate", plan_only)
+    monkeypatch.setattr("jaxssl.estimators.base.require_memory", plan_only)
+    monkeypatch.setattr(jax.stages.Lowered, "compile", lambda self: None)
     monkeypatch.setattr("jaxssl.estimators.resources.free_memory", lambda: 8e9)
     large, labels = np.random.default_rng(0).normal(size=(65_000, 20)), np.arange(65_000) % 5.0
     labels[5000:] = np.nan
@@ -240,14 +242,13 @@ def test_a_large_table_needs_no_array_of_pairs_or_is_refused_early(kind, monkeyp
 def test_no_factorization_is_batched_since_that_can_deadlock(kind, monkeypatch):
     lowered = []
 
-    def lower_only(program, statics, batching, arrays):
-        if program.on_host:
-            return launch.launch(program, statics, batching, arrays)
-        traced = launch._mapped.trace(program, statics, batching, arrays)
+    def lower_only(arrays, **batching):
+        traced = run.trace(arrays, **batching)
         lowered.append(traced.lower().as_text())
         return jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), traced.out_info)
 
-    monkeypatch.setattr("jaxssl.core.grid.launch", lower_only)
+    run, lower_only.prepare = schedule._run_often, lambda *args, **batching: None
+    monkeypatch.setattr(schedule, "_run_often", lower_only)
     grid = {name: [1, 2] for name in ("random_state", "lam", "alpha") if hasattr(kind, name)}
     jaxssl.sweep(make(kind), X, y, jaxssl.few_label_splits(y, 3, 2), grid, progress=False)
     assert set(re.findall(r'num_batch_dims = "(\d+)"', "".join(lowered))) == {"0"}

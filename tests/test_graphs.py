@@ -5,12 +5,15 @@ import scipy.sparse
 from sklearn.neighbors import NearestNeighbors
 
 import jaxssl
-from jaxssl.estimators.approximate import approximate_neighbors, is_approximate
-from jaxssl.estimators.inputs import as_sparse_matrix
+from jaxssl.graphs.approximate import is_approximate
 from tests import reference
 
 pytestmark = pytest.mark.usefixtures("x64")
 search = jax.jit(jaxssl.nearest_neighbors, static_argnums=1)
+
+
+def approximate_neighbors(X, k):
+    return jax.tree.map(np.asarray, jaxssl.nearest_neighbors(X, k, neighbor_search="approximate"))
 
 
 def scikit_neighbors(X, k):
@@ -46,7 +49,7 @@ def test_ties_do_not_depend_on_order_origin_or_scale():
 
 def test_sparse_rows_have_the_same_neighbors():
     X = scipy.sparse.random_array((100, 5), density=0.7, format="csr", rng=0)
-    sparse = search(as_sparse_matrix(X), 5)
+    sparse = search(jaxssl.SparseMatrix.from_scipy(X), 5)
     np.testing.assert_allclose(sparse.distances, search(X.toarray(), 5).distances, atol=1e-7)
 
 
@@ -67,8 +70,8 @@ def test_approximate_neighbors_find_most_true_ones_in_any_row_order(d):
 
 def test_search_turns_approximate_with_size_unless_told_otherwise():
     small, large = jax.ShapeDtypeStruct((5000, 784), float), jax.ShapeDtypeStruct((70_000, 784), float)
-    assert [is_approximate(X, "auto") for X in (small, large)] == [False, True]
-    assert is_approximate(small, "approximate") and not is_approximate(large, "exact")
+    assert [is_approximate(X, 10, "auto") for X in (small, large)] == [False, True]
+    assert is_approximate(small, 10, "approximate") and not is_approximate(large, 10, "exact")
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ import pytest
 
 import jaxssl
 from jaxssl import Status
-from jaxssl.core import gram
 from jaxssl.numerics import blocks, linalg
+from jaxssl.solvers import gram
 from tests import reference
 
 X, y = reference.blobs(40)
@@ -22,7 +22,7 @@ def parts(h, X=X, activation="sigmoid"):
         jaxssl.neighbor_graph(jaxssl.nearest_neighbors(X, 4), weighting="binary")
     )
     labels = jaxssl.class_labels(y, PARTIAL >= 0, n_classes=3, size=16)
-    return np.asarray(jaxssl.hidden_features(layer, X, activation=activation)), laplacian, labels, layer
+    return np.asarray(jaxssl.hidden_features(layer, X)), laplacian, labels, layer
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def parts(h, X=X, activation="sigmoid"):
 )
 def test_hidden_units_follow_their_formula_and_suit_any_origin_and_scale(x64, activation, unit):
     H, *_, layer = parts(10, activation=activation)
-    np.testing.assert_allclose(H, unit(*map(np.asarray, layer)), atol=1e-12)
+    np.testing.assert_allclose(H, unit(np.asarray(layer.weights), np.asarray(layer.bias)), atol=1e-12)
     np.testing.assert_allclose(parts(10, 1e3 * X + 1e8, activation)[0], H, atol=1e-8)
     assert H.std(0).mean() > 0.05
 
@@ -98,7 +98,7 @@ def test_float32_is_right_or_flagged(h):
 
 def test_streaming_in_panels_blocks_and_tiles_equals_numpy(x64, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_ELEMENTS", 200)
-    monkeypatch.setattr(gram, "_ROWS_PER_PRODUCT", 9)
+    monkeypatch.setattr(gram, "ROWS_PER_PRODUCT", 9)
     monkeypatch.setattr(linalg, "_TILE", 8)
     H, laplacian, labels, layer = parts(23)
     lazy = jaxssl.LazyFeatures(layer, X)

@@ -106,7 +106,7 @@ def test_bad_triplets_are_refused(triplets, message):
 
 
 def test_a_bad_optimizer_is_refused():
-    with pytest.raises(ValueError, match="optimizer must be"):
+    with pytest.raises(ValueError, match="optimizer of RS3ML must be"):
         RS3ML(optimizer=optax.adam).fit(*table()[::2])
 
 

@@ -12,7 +12,7 @@ import pytest
 import xarray as xr
 
 import jaxssl
-from jaxssl.core.grid import Grid
+from jaxssl.sweeps.grid import Grid
 from tests import reference
 
 JOB = [sys.executable, "-m", "tests.distributed_job"]
@@ -69,20 +69,20 @@ def small_sweep(path, X=X, C=(0.1, 1, 10), **options):
 def test_a_killed_sweep_goes_on_from_its_finished_chunks(tmp_path, monkeypatch):
     path = tmp_path / "sweep.checkpoint"
     killed_in_the_fifth_chunk = f"""
-import itertools, os, signal
-from jaxssl.sweeps import cells
-from tests.test_scale import Grid, small_sweep
-cells._SHARE_OF_TIME_FOR_SAVING, count, evaluate = 1, itertools.count(1), Grid.evaluate
-Grid.evaluate = lambda *args: evaluate(*args) if next(count) < 5 else os.kill(os.getpid(), signal.SIGKILL)
+import itertools, os
+from jaxssl.sweeps import checkpoints
+from tests.test_scale import small_sweep
+checkpoints._SHARE_OF_TIME_FOR_SAVING, count, store = 1, itertools.count(1), checkpoints.Cells.store
+checkpoints.Cells.store = lambda *args: store(*args) if next(count) < 5 else os.kill(os.getpid(), 9)
 small_sweep({str(path)!r})
 """
     assert run([sys.executable, "-c", killed_in_the_fifth_chunk]) == -9
     whole, blocks, evaluate = small_sweep(None), [], Grid.evaluate
-    monkeypatch.setattr(Grid, "evaluate", lambda grid, block: blocks.append(block) or evaluate(grid, block))
+    monkeypatch.setattr(Grid, "evaluate", lambda *args: blocks.append(args[1]) or evaluate(*args))
     xr.testing.assert_allclose(small_sweep(path), whole)
-    assert len(blocks) == 9 - 4
+    assert blocks.count("errors") == 9 - 4
     xr.testing.assert_allclose(small_sweep(path, memory_budget=2**20), whole)
-    assert len(blocks) == 9 - 4
+    assert blocks.count("errors") == 9 - 4
 
 
 def test_a_checkpoint_from_other_work_is_refused_and_kept(tmp_path):
@@ -103,14 +103,14 @@ def test_a_checkpoint_from_other_work_is_refused_and_kept(tmp_path):
 def test_compiled_code_is_dropped_before_the_memory_maps_run_out():
     script = """
 import numpy as np, jaxssl
-from jaxssl.core import launch
+from jaxssl.numerics import compiled
 
 def maps_after_fit(n):
     jaxssl.ELMClassifier(n_hidden=5).fit(np.random.default_rng(0).normal(size=(n, n)), np.arange(n) % 2)
     return len(open("/proc/self/maps").readlines())
 
 first, *_, full = map(maps_after_fit, (10, 11, 12, 13))
-launch._USABLE_MAPS = 0
+compiled._USABLE_MAPS, compiled._PROGRAMS_PER_CHECK = 0, 1
 assert maps_after_fit(14) < (first + full) / 2
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -18,8 +18,7 @@ from sklearn.svm import SVC
 
 import jaxssl
 from jaxssl import Splits, SSELMClassifier, Status, sweep
-from jaxssl.core.grid import Along, Grid
-from jaxssl.sweeps import cells
+from jaxssl.sweeps import checkpoints
 from tests import reference
 
 X, y = reference.blobs(gap=1.5)
@@ -170,30 +169,25 @@ def test_bad_input_is_named(change, message):
         sweep(**{"estimator": ESTIMATOR, "X": X, "y": y, "splits": SPLITS, "grid": GRID} | change)
 
 
-def test_each_stage_runs_once_for_each_distinct_value():
+def test_each_step_runs_once_for_each_distinct_value():
     runs = []
 
     def counted(name, value):
-        jax.debug.callback(lambda value: runs.append((name, value.item())), value)
-        return value
+        def note(value):
+            runs.append((name, value.item()))
+            return value
 
-    stages = {
-        "graph": lambda *, k: counted("graph", k),
-        "features": lambda seed: counted("features", seed),
-        "factors": lambda graph, features: counted("factors", 10 * graph + features),
-        "solve": lambda factors, C: 10 * factors + C,
-    }
-    values = {
-        "C": Along("C", np.arange(3)),
-        "k": Along("k", np.array([4, 5])),
-        "seed": Along("seed", np.array([6, 7])),
-    }
+        return jax.pure_callback(note, value, value, vmap_method="sequential")
+
+    def function(C, k, seed):
+        return 10 * counted("factors", 10 * counted("graph", k) + counted("features", seed)) + C
+
     for memory_budget in (1, 2**20):
         runs.clear()
-        grid = Grid(stages, values, ["solve"], memory_budget=memory_budget)
-        solved = np.concatenate([grid.evaluate(block)["solve"].ravel() for block in grid.blocks()])
-        jax.effects_barrier()
-        assert sorted(solved) == [
+        solved = jaxssl.grid_map(
+            function, {"k": [4, 5], "seed": [6, 7], "C": range(3)}, memory_budget=memory_budget
+        )
+        assert solved.values.ravel().tolist() == [
             100 * k + 10 * seed + C for k in (4, 5) for seed in (6, 7) for C in range(3)
         ]
         assert len(runs) == len(set(runs)) == 2 + 2 + 4
@@ -212,7 +206,7 @@ def test_grid_map_labels_the_results_of_any_function():
 
 
 def test_long_work_shows_a_progress_bar(monkeypatch, capsys):
-    monkeypatch.setattr(cells, "_SECONDS_BEFORE_BAR", 0)
+    monkeypatch.setattr(checkpoints, "_SECONDS_BEFORE_BAR", 0)
     for progress in (True, False):
         sweep(SVC(), X, y, SPLITS, progress=progress)
         assert ("/3" in capsys.readouterr().err) == progress

@@ -32,11 +32,11 @@ def table(n: int) -> dict[str, np.ndarray]:
 def interfaces(name: str) -> Work:
     """For each size: cold and warm seconds as an estimator, a function and a sweep, then for one row."""
     import jax
+    from jaxssl.core.stages import plan
+    from jaxssl.estimators.problem import complete_stages, label_values
 
     import jaxssl
-    from jaxssl.core.stages import plan
     from jaxssl.estimators.coding import read_targets
-    from jaxssl.estimators.problem import complete_stages, label_values
     from jaxssl.estimators.settings import checked_settings
 
     estimator, sweep, regression = getattr(jaxssl, name)(), jaxssl.sweep, name.endswith("Regressor")

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from jaxssl.estimators.auto_report import make_report
+from jaxssl.estimators.inputs import UnreachedRowsWarning
 from jaxssl.estimators.kinds import Classifier
-from jaxssl.estimators.problem import UnreachedRowsWarning
-from jaxssl.methods.auto.recipe import AUTO
+from jaxssl.methods.auto.fit import fit_auto
 
 
 class AutoClassifier(Classifier):
@@ -30,7 +30,8 @@ class AutoClassifier(Classifier):
     True
     """
 
-    method = AUTO
+    method = fit_auto
+    one_by_one = True
     least_label_capacity = 32
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -38,14 +39,11 @@ class AutoClassifier(Classifier):
         with self._fitting():
             X, targets = self._read(X, y)
             assert targets is not None
-            results = self._fit(X, targets, also=["folds", "checks", "predictions", "advice"])
-            chances, reached = results["predictions"]
-            self._transduce(chances, targets)
+            model = self._fit(X, targets)
+            chances, (folds, checks, reached, advice) = model.fitted, model.summary
             given = targets.values[:, None] == np.arange(len(self.classes_))
             self.label_distributions_ = np.where(targets.labeled[:, None], given, chances)
-            self.report_ = make_report(
-                results["folds"], results["checks"], reached, results["advice"], int((~targets.labeled).sum())
-            )
+            self.report_ = make_report(folds, checks, reached, advice, int((~targets.labeled).sum()))
         if count := len(self.report_.unreached):
             warnings.warn(
                 f"{count} rows lie in parts of the graph that no label can reach, so their labels rest on "

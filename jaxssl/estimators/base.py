@@ -1,10 +1,11 @@
-"""What all estimators share. A subclass lists its settings as annotated fields, and names its `Method`."""
+"""What all estimators share. A subclass names its `fit_*` function, and lists its settings as fields."""
 
 import contextlib
 import dataclasses
 import functools
+import inspect
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
@@ -13,28 +14,20 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from jaxssl.core.grid import Grid
-from jaxssl.core.launch import Batching, launch
-from jaxssl.core.stages import Method, Program, plan
-from jaxssl.estimators.coding import Targets, read_targets, require_two_classes
-from jaxssl.estimators.inputs import Table, as_rows, as_sparse_matrix, check_graph, check_rows
-from jaxssl.estimators.problem import (
-    complete_stages,
-    count_unreached,
-    graph_parts,
-    label_values,
-    spreads_labels,
-    warn_unreached,
-)
-from jaxssl.estimators.resources import all_devices, require_memory
-from jaxssl.estimators.settings import checked, checked_settings
+from jaxssl.estimators.coding import Targets, label_sizes, make_labels, read_targets, require_two_classes
+from jaxssl.estimators.inputs import Table, as_rows, check_graph, check_rows, warn_unreached
+from jaxssl.estimators.resources import all_devices, in_float64, require_memory, to_numpy
+from jaxssl.estimators.settings import checked_settings, with_all_settings
 from jaxssl.numerics.blocks import ROWS
+from jaxssl.numerics.compiled import jit, peak_bytes, size_in_bytes
 from jaxssl.numerics.sparse import SparseMatrix
-from jaxssl.numerics.status import Status
+from jaxssl.numerics.status import Status, flag_not_finite
 
 _PREDICTION_ROWS = 4096
 _ROWS_WORTH_SHARING = 4096
 _SIZE_SETTINGS = ("n_hidden", "n_landmarks", "n_neighbors", "memory_budget")
+# What a model knows of its fit but does not need in order to be applied.
+_BY_PRODUCTS = ("fitted", "left_out", "graph", "summary", "solution")
 
 STATUS_MESSAGES = {
     Status.NOT_CONVERGED: "ran out of steps before it converged. Allow it more steps.",
@@ -47,15 +40,34 @@ STATUS_MESSAGES = {
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
 class Estimator(BaseEstimator):
-    """A scikit-learn estimator around a `Method`. It computes in float64 and keeps NumPy arrays."""
+    """A scikit-learn estimator around a `fit_*` function. It computes in float64 and keeps NumPy arrays."""
 
-    method: ClassVar[Method]
+    method: ClassVar[Callable]
+    """Of `key`, `X`, `labels`, `graph` and the settings, it is given those that its parameters name."""
+    takes_sparse: ClassVar[bool] = False
+    """Whether `X` may be a `SparseMatrix`. Otherwise sparse input is made dense."""
+    takes_triplets: ClassVar[bool] = False
+    """Whether the labels should carry `largest_class`, which makes `label_triplets` cheaper."""
+    one_by_one: ClassVar[bool] = False
+    """Whether a sweep takes one cell at a time. Under vmap, a loop would wait for its slowest cell."""
     least_label_capacity: ClassVar[int] = 0
     """Pad the labels to at least this many, so that fits with fewer share compiled code."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        dataclasses.dataclass(cls, kw_only=True, eq=False, repr=False)
+        doc, own_init = cls.__doc__, "__init__" in vars(cls)
+        names = [
+            field.name
+            for field in dataclasses.fields(dataclasses.dataclass(cls, kw_only=True, eq=False, repr=False))
+        ]  # type: ignore[arg-type]
+        if not own_init:
+            cls.__init__.__annotations__ = {}  # they hold the settings' rules, which would swamp `help`
+        if hasattr(cls, "method"):
+            cls.__doc__ = with_all_settings(doc or "", cls.method.__doc__ or "", names)
+        if "method" in vars(cls) and (unused := set(names) - {"random_state", *parameters(cls.method)}):
+            raise TypeError(
+                f"{cls.__name__} has the setting {unused.pop()!r}, which its method does not take."
+            )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -93,54 +105,46 @@ class Estimator(BaseEstimator):
             self.classes_ = targets.classes
         return X, targets
 
-    def _fit(
-        self,
-        X: Table,
-        targets: Targets | None,
-        *,
-        graph: Any = None,
-        also: Collection[str] = (),
-        **given: Any,
-    ) -> dict[str, Any]:
-        """Set `model_`, and return the stages named in `also`. A `given` value replaces its stage."""
-        values = checked_settings(self) | {"X": as_rows(X, keep_sparse=self.method.sparse)} | given
-        if targets is not None:
-            values |= label_values(targets, targets.labeled[None], self.least_label_capacity)
-            values["labeled"] = targets.labeled
-        if graph is not None:
-            values["graph"] = as_sparse_matrix(check_graph(graph, X.shape[0]))
-        searches = [values.get("neighbor_search", "auto")]
-        stages = complete_stages(self.method.stages, values["X"], searches, regression=is_regressor(self))
-        wanted = [
-            "model",
-            *also,
-            *(["fitted"] if "fitted" in stages else []),
-            *(["graph"] if spreads_labels(self.method) else []),
-        ]
+    def _fit(self, X: Table, targets: Targets | None, method: Callable | None = None, **given: Any) -> Any:
+        """Set `model_`, and return the whole model. What is `given` goes to the method too."""
+        method = _compiled(method or type(self).method)
+        values = checked_settings(self) | {"X": as_rows(X, keep_sparse=self.takes_sparse)} | given
+        if given.get("graph") is not None:
+            values["graph"] = SparseMatrix.from_scipy(check_graph(given["graph"], X.shape[0]))
+        with in_float64(all_devices(ROWS) if X.shape[0] >= _ROWS_WORTH_SHARING else None):
+            if targets is not None:
+                sizes = label_sizes(
+                    targets, targets.labeled[None], self.least_label_capacity, self.takes_triplets
+                )
+                values["labels"] = make_labels(targets.values, targets.labeled, **sizes)
+            arguments = method_arguments(method, values)
+            self._require_memory(
+                size_in_bytes(arguments) + peak_bytes(method.trace(**arguments).jaxpr.jaxpr), X
+            )
+            model = to_numpy(method(**arguments | {"X": jax.device_put(values["X"])}))
+            self._report(Status(int(model_status(model))))
 
-        mesh = all_devices(ROWS) if X.shape[0] >= _ROWS_WORTH_SHARING else None
-        with jax.enable_x64(), jax.set_mesh(mesh) if mesh else contextlib.nullcontext():
-            grid = Grid(stages, values, wanted)
-            self._require_memory(grid, X)
-            results = grid.evaluate({})
-
-        self._report(Status(int(results["model"].status)))
-        self.model_ = results["model"]
+        unneeded = [name for name in _BY_PRODUCTS if name in getattr(model, "_field_defaults", ())]
+        self.model_ = model._replace(**dict.fromkeys(unneeded)) if unneeded else model
         # Centering would fill sparse rows in, so only a model that was fitted without it can take them.
         self.fitted_sparse_ = isinstance(values["X"], SparseMatrix)
-        if targets is not None and spreads_labels(self.method):
-            warn_unreached(count_unreached(graph_parts(results["graph"]), targets.labeled))
-        if targets is not None and "fitted" in results:
-            self._transduce(results["fitted"], targets)
-        return results
+        if targets is not None and getattr(model, "fitted", None) is not None:
+            self._transduce(model.fitted, targets)
+            if getattr(model, "graph", None) is not None:
+                warn_unreached(model.graph, targets.labeled[None])
+        return model
 
     def _transduce(self, outputs: np.ndarray, targets: Targets) -> None:
         """Keep what a subclass wants of the outputs on the rows of the fit."""
 
-    def _require_memory(self, grid: Grid, X: Table) -> None:
+    def _settled(self, name: str, value: Any, targets: Targets, masks: np.ndarray) -> Any:
+        """The one value that a setting such as "auto" has in a sweep over these labeled sets."""
+        return value
+
+    def _require_memory(self, needed: int, X: Table) -> None:
         sizes = " or ".join(name for name in _SIZE_SETTINGS if hasattr(self, name))
         advice = f"Lower {sizes}, or use fewer rows or columns." if sizes else "Use fewer rows or columns."
-        require_memory(grid.peak_bytes, f"{self!r} on {X.shape[0]:,}×{X.shape[1]:,}", advice)
+        require_memory(needed, f"{self!r} on {X.shape[0]:,}×{X.shape[1]:,}", advice)
 
     def _report(self, status: Status) -> None:
         if status == Status.OK:
@@ -153,24 +157,52 @@ class Estimator(BaseEstimator):
         )
 
     def _outputs(self, X: Any, function: Callable | None = None) -> np.ndarray:
-        """Return `function(model_, X)`, by default the method's `apply`, for the user's rows."""
+        """Return `function(model_, X)`, by default `model_(X)`, for the user's rows."""
         check_is_fitted(self)
-        return self._apply(check_rows(self, X, reset=False), function or self.method.apply)
+        return self._apply(check_rows(self, X, reset=False), function)
 
-    def _apply(self, X: Table, function: Callable) -> np.ndarray:
+    def _apply(self, X: Table, function: Callable | None = None) -> np.ndarray:
         """Work in blocks of a few standard sizes, which bounds both memory and compilation."""
-        program = _applying(function, tuple(self.__dataclass_fields__))
-        statics = tuple(checked(type(self), name, getattr(self, name)) for name in program.statics)
-        size = min(2 ** (X.shape[0] - 1).bit_length(), _PREDICTION_ROWS)
-        blocks = []
-        with jax.enable_x64():
+        apply, size, blocks = (
+            _compiled(function or _call),
+            min(2 ** (X.shape[0] - 1).bit_length(), _PREDICTION_ROWS),
+            [],
+        )
+        with in_float64():
             for start in range(0, X.shape[0], size):
                 rows = np.minimum(np.arange(start, start + size), X.shape[0] - 1)
-                arrays = {"model": self.model_, "X": as_rows(X[rows], keep_sparse=self.fitted_sparse_)}
-                blocks.append(np.asarray(launch(program, statics, Batching(), arrays)["outputs"]))
+                blocks.append(
+                    np.asarray(apply(self.model_, as_rows(X[rows], keep_sparse=self.fitted_sparse_)))
+                )
         return np.concatenate(blocks)[: X.shape[0]]
 
 
 @functools.cache
-def _applying(function: Callable, settings: tuple[str, ...]) -> Program:
-    return plan({"outputs": function}, dict.fromkeys(["model", "X", *settings], frozenset()), ["outputs"])[0]
+def parameters(method: Callable) -> tuple[str, ...]:
+    return tuple(inspect.signature(method).parameters)
+
+
+def method_arguments(method: Callable, values: dict[str, Any]) -> dict[str, Any]:
+    """Those of `values` that the method takes, with a random key made from `random_state`."""
+    if "key" in parameters(method):
+        values = values | {"key": _key(values.get("random_state", 0))}
+    return {name: values[name] for name in parameters(method) if name in values}
+
+
+def model_status(model: Any) -> Any:
+    """A user's model need not have a status."""
+    return model.status if hasattr(model, "status") else flag_not_finite(model)
+
+
+@functools.cache
+def _compiled(function: Any) -> Any:
+    return function if hasattr(function, "trace") else jit(function)
+
+
+@jit
+def _key(seed: Any) -> jax.Array:
+    return jax.random.key(seed)
+
+
+def _call(model: Any, X: Any) -> Any:
+    return model(X)

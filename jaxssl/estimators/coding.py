@@ -1,12 +1,17 @@
 """Reading y: which rows are labeled, and with what."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
+from jaxssl.features.labels import Labels, class_capacity, class_labels, real_labels
+from jaxssl.numerics.blocks import round_up
+
 # What -1 and missing values turn into when NumPy makes an array of text.
-_MARKERS = ["", "-1", "-1.0", "nan", "NaN", "<NA>"]
+_MINUS_ONE, _BLANKS = ["-1", "-1.0"], ["", "nan", "NaN", "<NA>"]
+_KEEP_IT = "pass a masked array, such as np.ma.array(y, mask=unlabeled), in which only the mask marks them"
 
 
 class Targets(NamedTuple):
@@ -18,10 +23,11 @@ class Targets(NamedTuple):
     classes: np.ndarray | None = None
 
 
-def read_targets(y: Any, n_rows: int, *, regression: bool) -> Targets:
+def read_targets(y: Any, n_rows: int, *, regression: bool, known: Collection = ()) -> Targets:
+    """Read y. A value among the `known` classes is never taken for a mark of unlabeled rows."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    targets = real_targets(y) if regression else class_targets(y)
+    targets = real_targets(y) if regression else class_targets(y, known)
     if len(targets.values) != n_rows:
         raise ValueError(
             f"X has {n_rows} rows but y has {len(targets.values)}: inconsistent numbers of samples."
@@ -32,18 +38,36 @@ def read_targets(y: Any, n_rows: int, *, regression: bool) -> Targets:
     return targets
 
 
-def unlabeled_rows(y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Return a classifier's y as a flat array, and the rows that hold -1, None, NaN or an empty string."""
+def unlabeled_rows(y: Any, known: Collection = ()) -> tuple[np.ndarray, np.ndarray]:
+    """Return a classifier's y as a flat array, and its rows that are masked or hold -1, None, NaN or ""."""
+    masked = np.ma.getmaskarray(y).ravel() if np.ma.isMaskedArray(y) else None
+    if hasattr(y, "to_list") and not isinstance(y.dtype, np.dtype):
+        y = np.array(y.to_list(), object)  # NumPy would make floats of nullable integers
     y = column_or_1d(np.asarray(y), warn=True)
-    if y.dtype.kind in "biu":
-        return y, y == -1
-    if y.dtype.kind == "f":
-        return y, np.isnan(y) | (y == -1)
-    return y, _missing(y) | np.isin(np.char.strip(y.astype(str)), _MARKERS)
+    if y.dtype.kind in "biuf":
+        blank, minus_one = np.isnan(y), y == np.array(-1).astype(y.dtype if y.dtype.kind == "u" else int)
+    else:
+        text = np.char.strip(y.astype(str))
+        blank, minus_one = _missing(y) | np.isin(text, _BLANKS), np.isin(text, _MINUS_ONE)
+    if masked is not None or not minus_one.any() or y[minus_one][0] in list(known):
+        return y, blank if masked is None else blank | masked
+    others = y[~blank & ~minus_one]
+    if blank.any() and others.size and all(_is_number(label) for label in set(others)):
+        raise ValueError(
+            "y holds both -1 and empty values, so -1 could be a class or could mark unlabeled rows. Use one "
+            f"mark for unlabeled rows; or, to keep -1 as a class, {_KEEP_IT}."
+        )
+    # Classes that are numbered from zero lie far below 255; gray levels and the like may not.
+    if y.dtype == np.uint8 and others.size and others.max() >= min(2 * len(set(others)) + 16, 254):
+        raise ValueError(
+            "y is uint8, in which -1 turns into 255, so 255 could be a class or could mark unlabeled rows. "
+            "Convert y with y.astype(int) before you put -1 in it."
+        )
+    return y, blank | minus_one
 
 
-def class_targets(y: Any) -> Targets:
-    y, unlabeled = unlabeled_rows(y)
+def class_targets(y: Any, known: Collection = ()) -> Targets:
+    y, unlabeled = unlabeled_rows(y, known)
     given = y[~unlabeled]
     if given.dtype == object:
         texts = [isinstance(label, str) for label in given]
@@ -67,12 +91,12 @@ def require_two_classes(classes: np.ndarray) -> None:
     if len(classes) < 2:
         raise ValueError(
             f"The labeled rows hold only 1 class, {classes.tolist()[0]!r}; at least 2 are needed. "
-            "Note that -1 marks unlabeled rows: to use it as a class, rename it with np.where(y == -1, 0, y)."
+            f"Note that -1 marks unlabeled rows: to use it as a class, {_KEEP_IT}."
         )
 
 
 def real_targets(y: Any) -> Targets:
-    y = np.asarray(y)
+    y = np.where(y.mask, np.nan, y.data) if np.ma.isMaskedArray(y) else np.asarray(y)
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported in y.")
     if y.ndim not in (1, 2):
@@ -88,7 +112,42 @@ def real_targets(y: Any) -> Targets:
         raise ValueError(
             f"Row {partly.argmax()} of y has NaN in some outputs only. Label all of them, or none."
         )
+    minus_one = (values == -1).all(1)
+    if not missing.any() and minus_one.mean() > 0.5 and len(np.unique(values[~minus_one])) > 3:
+        raise ValueError(
+            "Most of y is -1, which could be a value or could mark unlabeled rows. For real targets, mark "
+            "unlabeled rows with NaN; if every row is labeled, add a constant to y."
+        )
     return Targets(values, ~missing.any(1))
+
+
+def label_sizes(
+    targets: Targets, masks: np.ndarray, least: int = 0, by_class: bool = False
+) -> dict[str, Any]:
+    """The static sizes of `make_labels` that serve each of `masks`."""
+    counts = masks.sum(1)
+    by_design = len(counts) > 1 and counts.min() == counts.max()  # then later splits will have as many too
+    size = min(max(int(counts[0]) if by_design else round_up(counts.max()), least), masks.shape[1])
+    if targets.classes is None:
+        return {"size": size}
+    largest = max(np.bincount(targets.values[mask]).max() for mask in masks)
+    return {
+        "size": size,
+        "n_classes": len(targets.classes),
+        "largest": class_capacity(largest) if by_class else None,
+    }
+
+
+def make_labels(
+    y: Any, labeled: Any, size: int, n_classes: int | None = None, largest: int | None = None
+) -> Labels:
+    if n_classes is None:
+        return real_labels(y, labeled, size=size)
+    return class_labels(y, labeled, n_classes=n_classes, size=size)._replace(largest_class=largest)
+
+
+def _is_number(label: Any) -> bool:
+    return str(label).strip().lstrip("+-").replace(".", "", 1).isdecimal()
 
 
 def _missing(y: np.ndarray) -> np.ndarray:

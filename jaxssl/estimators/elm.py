@@ -6,42 +6,73 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import is_regressor
 
+from jaxssl.estimators.base import Estimator
 from jaxssl.estimators.coding import Targets, class_targets, read_targets, require_two_classes
 from jaxssl.estimators.inputs import Table, as_rows, check_rows
-from jaxssl.estimators.kinds import Classifier
-from jaxssl.estimators.settings import Positive
-from jaxssl.estimators.shared import CenteredRegressor, HiddenLayerEstimator
-from jaxssl.features.scaling import Scaler
-from jaxssl.methods.elm.elm import ELM
+from jaxssl.estimators.kinds import Classifier, Regressor
+from jaxssl.estimators.settings import Count, Positive, Seed
+from jaxssl.features.hidden import Activation, hidden_features
+from jaxssl.features.scaling import Scaler, Standardize, scale
+from jaxssl.methods.elm import add_batch, fit_elm
+
+
+class HiddenLayerEstimator(Estimator):
+    """The settings and the attributes of a random hidden layer."""
+
+    takes_sparse = True
+    n_hidden: Count = 1000
+    activation: Activation = "sigmoid"
+    weight_scale: Positive = 1.0
+    standardize: Standardize = "auto"
+    random_state: Seed = 0
+
+    def hidden_features(self, X: Any) -> np.ndarray:
+        """Return H, the hidden units' outputs on these rows."""
+        return self._outputs(X, _model_features)
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """The output weights β, units × outputs."""
+        return self.model_.coef
+
+
+class CenteredRegressor(Regressor):
+    """A regressor that fits y less its mean, so that the origin of y does not matter."""
+
+    fit_intercept: bool = True
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """The mean of the labeled targets, which is added to Hβ; zero without `fit_intercept`."""
+        return self.model_.intercept
 
 
 class _ELM(HiddenLayerEstimator):
-    method = ELM
+    method = fit_elm
     least_label_capacity = 256
     C: Positive = 1.0
 
-    def _fit(self, X: Table, targets: Targets | None, **given: Any) -> dict[str, Any]:  # type: ignore[override]
-        results = super()._fit(X, targets, also=["summary", "intercept"], **given)
-        self.summary_, self.target_origin_ = results["summary"], results["intercept"]
-        return results
+    def _fit(self, X: Table, targets: Targets | None, *args: Any, **given: Any) -> Any:
+        self.summary_, self.target_origin_ = super()._fit(X, targets, *args, **given).summary
 
     def _add_batch(self, X: Any, y: Any) -> None:
         first = not self.__sklearn_is_fitted__()
         X = check_rows(self, X, reset=first)
-        targets = self._batch_targets(read_targets(y, X.shape[0], regression=is_regressor(self)))
+        known = getattr(self, "classes_", ())
+        targets = self._batch_targets(read_targets(y, X.shape[0], regression=is_regressor(self), known=known))
         if first:
             if is_regressor(self):
                 self.flat_output_ = np.asarray(y).ndim == 1
             self._fit(X, targets)
             self.model_ = self.model_._replace(scaler=_ignoring_no_column(self.model_.scaler))
         else:
-            kept = {
-                "scaler": self.model_.scaler,
-                "layer": self.model_.layer,
-                "intercept": self.target_origin_,
-            }
             rows = scipy.sparse.csr_array(X) if self.fitted_sparse_ else as_rows(X, keep_sparse=False)
-            self._fit(rows, targets, earlier=self.summary_, **kept)
+            self._fit(
+                rows,
+                targets,
+                add_batch,
+                model=self.model_._replace(summary=(self.summary_, self.target_origin_)),
+            )
 
     def _batch_targets(self, targets: Targets) -> Targets:
         if self.__sklearn_is_fitted__() and targets.values.shape[1] != self.coef_.shape[1]:
@@ -56,11 +87,10 @@ class ELMClassifier(Classifier, _ELM):
 
     Unlabeled rows serve only to scale the columns. Costs O(lh·min(l, h)), and H is never stored.
 
-    Args:
-        C: The weight of each labeled row.
-        balanced: Divide each row's weight by the number of labels in its class, as SS-ELM does.
-            The other settings are those of `HiddenLayerEstimator`.
+    Attributes:
+        coef_: β, so that the scores are `hidden_features(X) @ coef_`.
 
+    >>> from jaxssl import ELMClassifier
     >>> ELMClassifier().fit([[0.0], [1.0], [9.0]], [0, -1, 1]).predict([[2.0], [8.0]])
     array([0, 1])
     """
@@ -81,7 +111,7 @@ class ELMClassifier(Classifier, _ELM):
             if not self.__sklearn_is_fitted__():
                 if classes is None:
                     raise ValueError("classes must be passed on the first call to partial_fit.")
-                self.classes_ = np.asarray(class_targets(classes).classes)
+                self.classes_ = np.asarray(class_targets(np.ma.array(classes)).classes)
                 require_two_classes(self.classes_)
             self._add_batch(X, y)
         return self
@@ -98,8 +128,12 @@ class ELMClassifier(Classifier, _ELM):
 
 
 class ELMRegressor(CenteredRegressor, _ELM):
-    """ELM for one or several real outputs; see `ELMClassifier`.
+    """The extreme learning machine for one or several real outputs: minimizes ½‖β‖² + (C/2)‖Y − Hβ‖².
 
+    Attributes:
+        coef_, intercept_: The predictions are `hidden_features(X) @ coef_ + intercept_`.
+
+    >>> from jaxssl import ELMRegressor
     >>> ELMRegressor(C=100).fit([[0.0], [1.0], [2.0]], [5.0, 6.0, 7.0]).predict([[1.0]]).round()
     array([6.])
     """
@@ -112,6 +146,10 @@ class ELMRegressor(CenteredRegressor, _ELM):
         with self._fitting():
             self._add_batch(X, y)
         return self
+
+
+def _model_features(model: Any, X: Any) -> Any:
+    return hidden_features(model.layer, scale(model.scaler, X))
 
 
 def _ignoring_no_column(scaler: Scaler) -> Scaler:

@@ -1,9 +1,10 @@
 """Checking X and the user's graph, and handing them to the pure layers."""
 
+import warnings
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+import scipy.sparse.csgraph
 from sklearn.utils.validation import check_array, validate_data
 
 from jaxssl.estimators.resources import require_memory
@@ -11,6 +12,16 @@ from jaxssl.numerics.sparse import SparseMatrix
 
 Table = Any
 """A checked X: a float64 NumPy array or a SciPy CSR array."""
+
+
+class UnreachedRowsWarning(UserWarning):
+    """Some rows lie in parts of the graph that hold no label, so their outputs rest on the features alone.
+
+    >>> import warnings
+    >>> from jaxssl import SSELMClassifier, UnreachedRowsWarning
+    >>> with warnings.catch_warnings(action="ignore", category=UnreachedRowsWarning):
+    ...     model = SSELMClassifier(n_neighbors=1).fit([[0], [1], [8], [9]], [0, 1, -1, -1])
+    """
 
 
 def check_rows(estimator: Any, X: Any, *, reset: bool) -> Table:
@@ -53,7 +64,7 @@ def as_rows(X: Table, *, keep_sparse: bool) -> Any:
     if not scipy.sparse.issparse(X):
         return X
     if keep_sparse:
-        return as_sparse_matrix(X)
+        return SparseMatrix.from_scipy(X)
     require_memory(
         8 * X.shape[0] * X.shape[1],
         "A dense copy of this sparse X",
@@ -62,22 +73,23 @@ def as_rows(X: Table, *, keep_sparse: bool) -> Any:
     return X.toarray()
 
 
-def as_sparse_matrix(A: Any) -> SparseMatrix:
-    """Convert a CSR array, with room to spare so that a few more entries need no new compilation."""
-    spare = (0, round_up(A.nnz) - A.nnz)
-    return SparseMatrix(A.indptr, np.pad(A.indices, spare), np.pad(A.data, spare), A.shape[1])  # type: ignore[arg-type]
-
-
 def as_scipy(A: SparseMatrix) -> Any:
-    used = A.pointers[-1]
-    return scipy.sparse.csr_array((A.values[:used], A.columns[:used], A.pointers), shape=A.shape)
+    values, columns, pointers = map(np.asarray, (A.values, A.columns, A.pointers))
+    return scipy.sparse.csr_array((values[: pointers[-1]], columns[: pointers[-1]], pointers), shape=A.shape)
 
 
 def check_graph(graph: Any, n_rows: int) -> Any:
     """Return the user's affinity matrix W as a CSR array. One that is not symmetric becomes (W + Wᵀ)/2."""
-    if np.shape(graph) != (n_rows, n_rows):
+    graph = as_scipy(graph) if isinstance(graph, SparseMatrix) else graph
+    if (shape := np.shape(graph)) != (n_rows, n_rows):
+        cut = len(shape) == 2 and shape[0] == n_rows < shape[1]
         raise ValueError(
-            f"The graph has the wrong shape, {np.shape(graph)}: for this X it must be {n_rows}×{n_rows}."
+            f"The graph has the wrong shape, {shape}: for this X it must be {n_rows}×{n_rows}."
+            + cut
+            * (
+                " scikit-learn's cross-validation cuts a graph's rows but not its columns. To choose "
+                "settings on your own graph, use jaxssl.sweep(estimator, X, y, splits, grid, graph=W)."
+            )
         )
     W = scipy.sparse.coo_array(graph, dtype=np.float64)
     if (bad := ~np.isfinite(W.data) | (W.data < 0)).any():
@@ -89,7 +101,14 @@ def check_graph(graph: Any, n_rows: int) -> Any:
     return scipy.sparse.csr_array((W + W.T) / 2)
 
 
-def round_up(size: int) -> int:
-    """The next of a few standard sizes, at most a quarter larger, so that like sizes share compiled code."""
-    step = max(8, 2 ** (int(size).bit_length() - 3))
-    return max(-(-int(size) // step), 1) * step
+def warn_unreached(graph: SparseMatrix, labeled: np.ndarray, where: str = "") -> None:
+    """Warn if, for some mask in `labeled`, a connected part of the graph holds no label."""
+    # In a symmetric graph the strong components are the same, and SciPy finds them without a transpose.
+    parts = scipy.sparse.csgraph.connected_components(as_scipy(graph), connection="strong")[1]
+    if count := max(np.isin(parts, parts[mask], invert=True).sum() for mask in labeled):
+        warnings.warn(
+            f"{count} rows{where} lie in parts of the graph that no label can reach, so their outputs "
+            "rest on the features alone. Label one row in each such part, or raise n_neighbors.",
+            UnreachedRowsWarning,
+            stacklevel=4,
+        )

@@ -2,18 +2,19 @@
 
 import sys
 
-from jaxssl.estimators.kinds import Classifier
+from jaxssl.estimators.kinds import Classifier, GraphEstimator
 from jaxssl.estimators.settings import Count, NonNegative, Positive
-from jaxssl.estimators.shared import GraphEstimator
-from jaxssl.methods.elm.laprls import LAPRLS
-from jaxssl.methods.elm.lapsvm import LAPSVM
-from jaxssl.methods.elm.tsvm import TSVM as TSVM_METHOD
+from jaxssl.features.scaling import Standardize
+from jaxssl.methods.laprls import fit_laprls
+from jaxssl.methods.lapsvm import fit_lapsvm
+from jaxssl.methods.tsvm import fit_tsvm
 
 
 class _KernelClassifier(Classifier):
+    takes_sparse = True
     kernel_width: Positive = 1.0
     n_landmarks: Count = 1000
-    standardize: bool = True
+    standardize: Standardize = "auto"
 
 
 class LapRLS(_KernelClassifier, GraphEstimator):
@@ -22,17 +23,15 @@ class LapRLS(_KernelClassifier, GraphEstimator):
     It minimizes ½‖f‖² + (C/2) Σ w_i ‖y_i − f(x_i)‖² + (lam/2) fᵀLᵖf, where the weights w give each class
     the same total, as in SS-ELM. A fit costs O(nm²) for m landmarks, and the neighbor search.
 
-    Args:
-        kernel_width: The s of exp(−‖x − x'‖²/s²), in units of the rows' RMS distance from their mean.
-        n_landmarks: With more rows than this, a Nyström approximation on this many replaces the kernel.
+    Attributes:
+        transduction_: A label for each row of the fit: the given one, else the predicted one.
 
-    The other settings are those of `SSELMClassifier`.
-
+    >>> from jaxssl import LapRLS
     >>> LapRLS(n_neighbors=1).fit([[0], [1], [8], [9]], [0, -1, -1, 1]).transduction_
     array([0, 0, 1, 1])
     """
 
-    method = LAPRLS
+    method = fit_laprls
     least_label_capacity = sys.maxsize
     C: Positive = 1e5
     lam: NonNegative = 1e3
@@ -44,11 +43,15 @@ class LapSVM(_KernelClassifier, GraphEstimator):
     It is `LapRLS`, with the same settings, but with the loss [1 − y·f(x)]₊² for y = ±1. The paper's hinge is
     not squared, and has a bias. Beyond LapRLS, it costs O(l·min(l, m)²) for each class and Newton step.
 
+    Attributes:
+        transduction_: A label for each row of the fit: the given one, else the predicted one.
+
+    >>> from jaxssl import LapSVM
     >>> LapSVM(n_neighbors=1).fit([[0], [1], [8], [9]], [0, -1, -1, 1]).transduction_
     array([0, 0, 1, 1])
     """
 
-    method = LAPSVM
+    method = fit_lapsvm
     C: Positive = 1e5
     lam: NonNegative = 1e3
 
@@ -59,16 +62,16 @@ class TSVM(_KernelClassifier):
     It finds a local minimum of ½‖f‖² + C Σ_labeled [1 − yf]₊² + C* Σ_unlabeled exp(−3f²), and takes the
     labels' class shares for those of the unlabeled rows. Each step costs O(nm) for each class.
 
-    Args:
-        unlabeled_weight: The final C*, as a multiple of C. C* starts at a hundredth of that.
+    Attributes:
+        transduction_: A label for each row of the fit: the given one, else the predicted one.
 
-    The kernel's settings are those of `LapRLS`.
-
+    >>> from jaxssl import TSVM
     >>> TSVM().fit([[0], [1], [8], [9]], [0, -1, -1, 1]).transduction_
     array([0, 0, 1, 1])
     """
 
-    method = TSVM_METHOD
+    method = fit_tsvm
+    one_by_one = True
     n_landmarks: Count = 500
     C: Positive = 3.0
     unlabeled_weight: NonNegative = 1.0

@@ -8,10 +8,29 @@ from sklearn.metrics import r2_score
 
 from jaxssl.estimators.base import Estimator
 from jaxssl.estimators.coding import Targets, read_targets
+from jaxssl.estimators.settings import Count
+from jaxssl.graphs.laplacian import Weighting
+from jaxssl.graphs.neighbors import NeighborSearch
 
 
 class Classifier(ClassifierMixin, Estimator):
-    """Outputs are scores, one column for each class."""
+    """The base of classifiers, whose models give a score for each row and class.
+
+    To make one of your own, set `method` to a function of `X`, `labels` and your settings that returns a
+    model: a pytree that can be called on rows. List the settings as annotated fields. Keyword-only parameters
+    of the function are static; the others are traced, and `sweep` maps them with vmap.
+
+    >>> from jaxssl import Classifier
+    >>> from jax.tree_util import Partial
+    >>> def scores(means, X):
+    ...     return -((X[:, None] - means) ** 2).sum(2)
+    >>> def fit_means(X, labels):
+    ...     return Partial(scores, (labels.weights[:, None] * labels.targets).T @ X[labels.rows])
+    >>> class NearestMean(Classifier):
+    ...     method = fit_means
+    >>> NearestMean().fit([[0.0], [1.0], [9.0]], ["a", None, "b"]).predict([[2.0]]).tolist()
+    ['a']
+    """
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return each class's score; with two classes, the second's less the first's."""
@@ -25,7 +44,7 @@ class Classifier(ClassifierMixin, Estimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on the labeled rows."""
         predicted = self.predict(X)
-        values, labeled, classes = read_targets(y, len(predicted), regression=False)
+        values, labeled, classes = read_targets(y, len(predicted), regression=False, known=self.classes_)
         assert classes is not None
         right = predicted[labeled] == classes[values[labeled]]
         return float(np.average(right, weights=_of_labeled(sample_weight, labeled)))
@@ -35,7 +54,18 @@ class Classifier(ClassifierMixin, Estimator):
 
 
 class Regressor(RegressorMixin, Estimator):
-    """Outputs are the predictions."""
+    """The base of regressors, whose models give a prediction for each row and output. See `Classifier`.
+
+    >>> import numpy as np
+    >>> from jaxssl import Regressor
+    >>> from jax.tree_util import Partial
+    >>> def fit_mean(X, labels):
+    ...     return Partial(lambda mean, X: mean + 0 * X[:, :1], labels.targets.sum(0) / labels.present.sum())
+    >>> class Mean(Regressor):
+    ...     method = fit_mean
+    >>> Mean().fit([[0.0], [1.0], [9.0]], [2.0, np.nan, 4.0]).predict([[5.0]]).tolist()
+    [3.0]
+    """
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -61,7 +91,17 @@ class Regressor(RegressorMixin, Estimator):
 
 
 class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
-    """Outputs are new coordinates, learned from partly labeled rows. `sweep` scores them by 1-NN."""
+    """The base of estimators whose models give coordinates, which `sweep` scores by 1-NN. See `Classifier`.
+
+    >>> from jaxssl import Embedder
+    >>> from jax.tree_util import Partial
+    >>> def fit_spread(X, labels):
+    ...     return Partial(lambda spread, X: X / spread, X.std(0))
+    >>> class Standardized(Embedder):
+    ...     method = fit_spread
+    >>> Standardized().fit([[0.0], [4.0]], [0, 1]).transform([[6.0]]).tolist()
+    [[3.0]]
+    """
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -73,16 +113,23 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @property
     def _n_features_out(self) -> int:
-        return self._apply(np.zeros((1, self.n_features_in_)), self.method.apply).shape[1]
+        return self._apply(np.zeros((1, self.n_features_in_))).shape[1]
 
 
-class AcceptsGraph(Estimator):
-    """For methods with a "graph" stage, which the user may replace."""
+class GraphEstimator(Estimator):
+    """The settings of a neighbor graph and its Laplacian, and a `fit` that takes the user's graph instead."""
+
+    n_neighbors: Count = 10
+    weighting: Weighting = "local"
+    normalize_laplacian: bool = True
+    laplacian_power: Count = 1
+    neighbor_search: NeighborSearch = "auto"
 
     def fit(self, X: Any, y: Any = None, graph: Any = None) -> Self:
         """Fit on all rows of X. In y, NaN marks an unlabeled row; for classes, so do -1, None and "".
 
-        `graph` is an n×n affinity matrix, SciPy sparse or dense, to use in place of the neighbor graph.
+        `graph` is an n×n affinity matrix, to use in place of the neighbor graph: dense, SciPy sparse, or from
+        `neighbor_graph` or `edge_graph`.
         """
         with self._fitting():
             self._fit(*self._read(X, y), graph=graph)

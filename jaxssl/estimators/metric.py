@@ -8,8 +8,9 @@ import optax
 from jaxssl.estimators.coding import Targets
 from jaxssl.estimators.inputs import Table, check_rows
 from jaxssl.estimators.kinds import Embedder
-from jaxssl.estimators.settings import Count, NonNegative, Positive
-from jaxssl.methods.metric import rs3ml
+from jaxssl.estimators.settings import Count, NonNegative, Positive, checked
+from jaxssl.features.scaling import Standardize
+from jaxssl.methods.rs3ml import Penalty, Solver, TripletChoice, choose_triplets, fit_rs3ml
 from jaxssl.solvers.triplets import listed_triplets
 
 
@@ -17,7 +18,7 @@ class MetricLearner(Embedder):
     """Learns a distance (x − x')ᵀM(x − x'), which is Euclidean after `transform`."""
 
     least_label_capacity = 16
-    standardize: bool = True
+    standardize: Standardize = "auto"
 
     @property
     def components_(self) -> np.ndarray:
@@ -38,22 +39,16 @@ class MetricLearner(Embedder):
 class HingeLearner(MetricLearner):
     """A metric learner that minimizes a triplet hinge, and keeps the solver's evidence."""
 
+    one_by_one = True
     optimizer: optax.GradientTransformation | None = None
     tol: Positive = 0.01
     max_steps: Count = 3000
 
-    def _fit(self, X: Table, targets: Targets | None, **given: Any) -> dict[str, Any]:
-        if not (self.optimizer is None or isinstance(self.optimizer, optax.GradientTransformation)):
-            raise ValueError(
-                "The setting optimizer must be None or an optax transformation, such as optax.adam(0.1); "
-                f"got {self.optimizer!r}."
-            )
-        results = super()._fit(X, targets, also=["solution"], **given)
-        solution = results["solution"]
+    def _fit(self, X: Table, targets: Targets | None, *args: Any, **given: Any) -> Any:
+        solution = super()._fit(X, targets, *args, **given).solution
         self.objective_, self.lower_bound_ = float(solution.objective), float(solution.lower_bound)
         self.objective_history_ = solution.history[~np.isnan(solution.history)]
         self.converged_, self.n_iter_ = bool(solution.converged), int(solution.steps)
-        return results
 
 
 class RS3ML(HingeLearner):
@@ -61,31 +56,19 @@ class RS3ML(HingeLearner):
 
     Minimizes mean [1 + D_ij − D_ik]₊ + lam1·⟨R, M⟩ + lam2·Ω(M) over M ⪰ 0. The mean is over triplets of
     labeled rows with y_i = y_j ≠ y_k, and R is the weighted scatter of all rows' neighbors.
-    With over 160 labels (512, if no class has over 16) the objective changes: 32 triplets are mined for each
-    labeled row in place of all, and lam1 is divided by 15. With over 5,000 rows, R comes from a sample.
-    docs/metrics.md has the details.
+    With over 5,000 rows, R comes from a sample. docs/metrics.md has the details.
 
-    Args:
-        lam1: The weight of the unlabeled term, which keeps neighbors close.
-        lam2: The weight of the penalty Ω.
-        penalty: "l1" is Σ|M_ab| and gives exact zeros; "trace" is tr M and gives low rank.
-        n_neighbors: The neighbors of each row in R.
-        use_similarity, use_density: Whether R weights a pair by its similarity, and by its row's density.
-        standardize: Whether the objective is that of standardized columns, or in the user's units.
-        solver: "certified" runs until the objective is proved to be within `tol` of the optimum. "paper" is
-            the paper's Algorithm 1: steps of `step_size` from M = I, until no triplet is violated.
-        optimizer: Any optax transformation, for the certified solver. It is handed well-scaled steps:
-            the default is `optax.sgd(1.0, momentum=0.85, nesterov=True)`.
-        tol: By default 0.01, and 0.05 for mined triplets.
-        max_steps: The most steps to take.
-
+    Attributes:
+        components_, dropped_features_: A root of M, and the names of the columns that M ignores.
+        triplets_: Which triplets the objective had: "all", "mined", or "given" for your own.
     Attributes:
         objective_, lower_bound_: The optimum lies between the two.
         converged_: Whether they are within `tol` of each other.
         objective_history_: The best objective at the start and after every 8 steps; for "paper", each step's.
         n_iter_: The steps taken.
 
-    >>> from jaxssl import datasets, few_label_splits
+    >>> import numpy as np
+    >>> from jaxssl import RS3ML, datasets, few_label_splits
     >>> X, y = datasets.load("iris")
     >>> partial = np.where(few_label_splits(y, per_class=5, n_splits=1).labeled[0], y, -1)
     >>> model = RS3ML().fit(X, partial)
@@ -93,14 +76,16 @@ class RS3ML(HingeLearner):
     (True, (150, 4))
     """
 
-    method = rs3ml.RS3ML
+    method = fit_rs3ml
+    takes_triplets = True
     lam1: NonNegative = 0.3
     lam2: NonNegative = 0.003
-    penalty: rs3ml.Penalty = "l1"
+    penalty: Penalty = "l1"
+    triplets: TripletChoice = "auto"
     n_neighbors: Count = 10
     use_similarity: bool = True
     use_density: bool = True
-    solver: rs3ml.Solver = "certified"
+    solver: Solver = "certified"
     step_size: Positive = 0.1
     tol: Positive | None = None  # type: ignore[assignment]
 
@@ -109,14 +94,24 @@ class RS3ML(HingeLearner):
 
         `triplets` replaces y: each (i, j, k) asks that row i of X be nearer to row j than to row k.
         """
-        if triplets is None:
-            return super().fit(X, y)
         with self._fitting():
-            X = check_rows(self, X, reset=True)
-            self.__dict__.pop("classes_", None)
-            triplets = listed_triplets(_check_triplets(triplets, X.shape[0]))
-            self._fit(X, None, triplets=triplets, labels=None)
+            if triplets is None:
+                X, targets = self._read(X, y)
+                assert targets is not None
+                self.triplets_ = self._settled("triplets", self.triplets, targets, targets.labeled[None])
+                self._fit(X, targets, triplets=checked(RS3ML, "triplets", self.triplets_))
+            else:
+                X, self.triplets_ = check_rows(self, X, reset=True), "given"
+                self.__dict__.pop("classes_", None)
+                self._fit(X, None, labels=listed_triplets(_check_triplets(triplets, X.shape[0])))
         return self
+
+    def _settled(self, name: str, value: Any, targets: Targets, masks: np.ndarray) -> Any:
+        if name != "triplets" or not isinstance(value, str):
+            return value
+        counts = [np.bincount(targets.values[mask]) for mask in masks]
+        choices = {choose_triplets(value, each.sum(), each.max()) for each in counts}  # type: ignore[arg-type]
+        return "mined" if "mined" in choices else choices.pop()
 
 
 def _check_triplets(triplets: Any, n_rows: int) -> np.ndarray:

@@ -1,22 +1,42 @@
 """The memory and the devices that a job may use."""
 
-import pathlib
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import Any
 
 import jax
+import numpy as np
 import psutil
-from jax.sharding import Mesh
+from jax.sharding import Mesh, PartitionSpec
 
-_CONTAINER_LIMIT = pathlib.Path("/sys/fs/cgroup/memory.max")
+from jaxssl.numerics.compiled import require_same_process
+
+_OWN_GROUPS, _GROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# For cgroups of version 2 and 1: the file of the limit, and the line of memory.stat that can't be reclaimed.
+_GROUP_FILES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
 
 
 def free_memory() -> int:
     """The bytes that a job can still have: on the accelerator if there is one, else in main memory."""
     if stats := jax.local_devices()[0].memory_stats():
         return stats["bytes_limit"] - stats["bytes_in_use"]
-    free = psutil.virtual_memory().available
-    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
-        return min(free, int(limit) - psutil.Process().memory_info().rss)
-    return free
+    return min([psutil.virtual_memory().available, *_free_in_groups()])
+
+
+def _free_in_groups() -> Iterator[int]:
+    """What is left under the limit of each cgroup that holds this process, and of each group above it."""
+    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        for controller in _GROUP_FILES.keys() & controllers.split(","):
+            (limit_file, in_use), group = _GROUP_FILES[controller], PurePosixPath(path.lstrip("/"))
+            for folder in (_GROUP_ROOT / controllers / each for each in (group, *group.parents)):
+                with contextlib.suppress(OSError, ValueError):  # no such group here, or no limit
+                    limit, words = (
+                        int((folder / limit_file).read_text()),
+                        (folder / "memory.stat").read_text().split(),
+                    )
+                    yield limit - int(words[words.index(in_use) + 1])
 
 
 def require_memory(needed: int, job: str, advice: str) -> None:
@@ -29,3 +49,22 @@ def require_memory(needed: int, job: str, advice: str) -> None:
 def all_devices(axis: str) -> Mesh | None:
     """A mesh of every visible device, those of other processes included; None if there is only one."""
     return Mesh(jax.devices(), (axis,)) if jax.device_count() > 1 else None
+
+
+@contextlib.contextmanager
+def in_float64(mesh: Mesh | None = None) -> Iterator[None]:
+    """The setting of every fit and sweep, whatever precision and mesh the caller has chosen."""
+    require_same_process()
+    with jax.enable_x64(), jax.set_mesh(mesh):
+        yield
+
+
+def to_numpy(tree: Any) -> Any:
+    """Fetch arrays, also those that lie partly in other processes."""
+
+    def fetch(array: Any) -> np.ndarray:
+        if isinstance(array, jax.Array) and not (array.is_fully_addressable or array.is_fully_replicated):
+            array = jax.device_put(array, jax.NamedSharding(array.sharding.mesh, PartitionSpec()))  # type: ignore[attr-defined]
+        return np.asarray(array)
+
+    return jax.tree.map(fetch, tree)

@@ -1,14 +1,17 @@
 """The kinds of setting. An estimator's annotations are all that it takes to have its settings checked."""
 
 import functools
+import inspect
 import math
 import numbers
+import re
 import types
 import typing
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
+import optax
 from sklearn.utils import check_random_state
 
 
@@ -28,7 +31,7 @@ Seed = Annotated[
     int | None,
     Rule(int, lambda x: 0 <= x < 2**32 and x % 1 == 0, "None or a whole number from 0 to 2**32 - 1"),
 ]
-NeighborSearch = Literal["auto", "exact", "approximate"]
+BelowOne = Annotated[float, Rule(float, lambda x: 0 <= x < 1, "a number from 0 to below 1")]
 
 
 def checked_settings(estimator: Any) -> dict[str, Any]:
@@ -39,7 +42,7 @@ def checked_settings(estimator: Any) -> dict[str, Any]:
 
 
 def checked(owner: type, name: str, value: Any) -> Any:
-    """Return the value of the setting `name` as stages take it, or raise a ValueError that names it."""
+    """Return the setting `name` as the functions take it, or raise a ValueError that names it."""
     kind = _annotations(owner).get(name)
     if kind == Seed and (value is None or isinstance(value, np.random.RandomState)):
         return int(check_random_state(value).randint(2**31))
@@ -61,9 +64,22 @@ def checked(owner: type, name: str, value: Any) -> Any:
         if isinstance(number, numbers.Real) and rule.holds(number):
             return rule.kind(number)
         wording = rule.wording
+    elif kind is optax.GradientTransformation and not isinstance(value, kind):
+        wording = "None or an optax transformation, such as optax.sgd(0.1)"
     else:
         return value
     raise ValueError(f"The setting {name} of {owner.__name__} must be {wording}; got {value!r}.")
+
+
+def with_all_settings(doc: str, function_doc: str, names: list[str]) -> str:
+    """Complete an estimator's docstring with its function's descriptions of the other settings."""
+    own, borrowed = (inspect.cleandoc(text) + "\n\n" for text in (doc, function_doc))
+    section, entry = r"(?m)^Args:\n(?:    .*\n)+\n", r"(?m)^(    (\w+):.*\n(?:        .*\n)*)"
+    described = {name: text for text, name in re.findall(entry, "".join(re.findall(section, borrowed + own)))}
+    described.setdefault("random_state", "    random_state: The seed of the random draws.\n")
+    listing = "Args:\n" + "".join(described.get(name, "") for name in names) + "\n" if names else ""
+    head, *rest = re.split(r"(?m)^(?=Attributes:|>>>)", re.sub(section, "", own), maxsplit=1)
+    return "".join([head, listing, *rest]).rstrip()
 
 
 @functools.cache

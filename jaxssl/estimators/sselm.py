@@ -1,17 +1,23 @@
-"""The semi-supervised extreme learning machine, for classification and regression."""
+"""The extreme learning machines that use a graph: SS-ELM for classes and for real targets, and US-ELM."""
 
 import sys
+from typing import Any, Self
 
-from jaxssl.estimators.kinds import Classifier
-from jaxssl.estimators.settings import Count, NonNegative, Positive
-from jaxssl.estimators.shared import CenteredRegressor, GraphEstimator, HiddenLayerEstimator
-from jaxssl.methods.elm.sselm import SSELM
-from jaxssl.solvers.gram import MEMORY_BUDGET
+import numpy as np
+from sklearn.base import ClusterMixin
+from sklearn.metrics import pairwise_distances_argmin
+
+from jaxssl.estimators.elm import CenteredRegressor, HiddenLayerEstimator
+from jaxssl.estimators.kinds import Classifier, Embedder, GraphEstimator
+from jaxssl.estimators.settings import Count, NonNegative, Positive, checked_settings
+from jaxssl.features.hidden import MEMORY_BUDGET
+from jaxssl.methods.sselm import fit_sselm
+from jaxssl.methods.uselm import fit_uselm
 
 
 class _SSELM(HiddenLayerEstimator, GraphEstimator):
-    method = SSELM
-    least_label_capacity = sys.maxsize  # the solve reads labels through a mask, so their number costs nothing
+    method = fit_sselm
+    least_label_capacity = sys.maxsize  # the solve skips the padding, so it costs nothing
     memory_budget: Count = MEMORY_BUDGET
 
 
@@ -21,16 +27,11 @@ class SSELMClassifier(Classifier, _SSELM):
     Minimizes ½‖β‖² + (C/2) Σ ‖y_i − h_i β‖²/l_i + (lam/2) tr(βᵀHᵀLᵖHβ), where y is one-hot and l_i is the
     number of labels in row i's class. Costs O(nh·min(n, h)) after the neighbor search.
 
-    Args:
-        C: The weight of each class's labels.
-        lam: The weight of smoothness on the graph. Zero gives class-balanced ELM.
-        memory_budget: The bytes of H to store at once; beyond that, it is recomputed in panels.
-            The other settings are those of `HiddenLayerEstimator` and `GraphEstimator`.
-
     Attributes:
         transduction_: A label for each row of the fit: the given one, else the predicted one.
         coef_: β, so that `decision_function(X)` is `hidden_features(X) @ coef_`.
 
+    >>> from jaxssl import SSELMClassifier
     >>> X = [[0.0], [1.0], [2.0], [8.0], [9.0], [10.0]]
     >>> SSELMClassifier(n_neighbors=2).fit(X, ["a", None, None, None, None, "b"]).transduction_.tolist()
     ['a', 'a', 'a', 'b', 'b', 'b']
@@ -45,6 +46,14 @@ class SSELMRegressor(CenteredRegressor, _SSELM):
 
     The Laplacian is not normalized by default, since a normalized one penalizes a constant output.
 
+    Args:
+        C: The weight of each labeled row.
+
+    Attributes:
+        transduction_: A target for each row of the fit: the given one, else the predicted one.
+        coef_, intercept_: The predictions are `hidden_features(X) @ coef_ + intercept_`.
+
+    >>> from jaxssl import SSELMRegressor
     >>> model = SSELMRegressor(n_neighbors=1).fit([[0.0], [1.0], [2.0]], [0.0, float("nan"), 4.0])
     >>> model.transduction_.round()
     array([0., 2., 4.])
@@ -54,3 +63,53 @@ class SSELMRegressor(CenteredRegressor, _SSELM):
     lam: NonNegative = 0.01
     weight_scale: Positive = 0.5
     normalize_laplacian: bool = False
+
+
+class USELM(ClusterMixin, Embedder, HiddenLayerEstimator, GraphEstimator):
+    """The unsupervised extreme learning machine (Huang, Song, Gupta and Wu 2014).
+
+    It embeds rows as Hβ, where β minimizes ‖β‖² + lam·tr(βᵀHᵀLHβ) with orthonormal outputs, less the first,
+    nearly constant one. Then k-means clusters them. A fit costs O(nh² + h³), and the neighbor search.
+    `sweep` scores the embedding by 1-NN.
+
+    Args:
+        n_clusters: How many clusters k-means finds.
+
+    Attributes:
+        embedding_: The coordinates of the fit's rows.
+        cluster_centers_, labels_: What k-means found in them.
+
+    >>> from jaxssl import USELM
+    >>> labels = USELM(n_clusters=2, n_neighbors=1).fit_predict([[0], [1], [8], [9]])
+    >>> (labels == labels[0]).tolist()
+    [True, True, False, False]
+    """
+
+    method = fit_uselm
+    n_clusters: Count = 8
+    n_components: Count | None = None
+    lam: NonNegative = 1.0
+    memory_budget: Count = MEMORY_BUDGET
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False
+        return tags
+
+    def fit(self, X: Any, y: Any = None, graph: Any = None) -> Self:
+        """Embed and cluster the rows; y is ignored. `graph` is an affinity matrix of your own."""
+        from sklearn.cluster import KMeans  # slow to import, and SS-ELM does not need it
+
+        with self._fitting():
+            self.embedding_ = self._fit(*self._read(X, None), graph=graph).fitted
+            settings = checked_settings(self)
+            # k-means draws its starting rows by position, so give it an order that depends on their content.
+            ordered = self.embedding_[np.argsort(self.embedding_.sum(1))]
+            k_means = KMeans(settings["n_clusters"], n_init=10, random_state=settings["random_state"])
+            self.cluster_centers_ = k_means.fit(ordered).cluster_centers_
+            self.labels_ = pairwise_distances_argmin(self.embedding_, self.cluster_centers_)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's nearest cluster in the embedding."""
+        return pairwise_distances_argmin(self._outputs(X), self.cluster_centers_)

@@ -3,16 +3,17 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import chex
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray, Scalar
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxssl.numerics.blocks import block_size, map_blocks
-from jaxssl.numerics.linalg import matmul
-from jaxssl.numerics.rows import Rows, column_means, radius, squared_distances_to, times
+from jaxssl.numerics.compiled import jit
+from jaxssl.numerics.linalg import Number, inner, matmul, root
+from jaxssl.numerics.rows import Mask, Rows, column_means, radius, squared_distances_to, times
 
 Activation = Literal["sigmoid", "gaussian", "tanh", "relu", "fourier"]
 
@@ -24,29 +25,56 @@ _UNITS: dict[str, tuple[Callable, float]] = {
     "fourier": (jnp.cos, 2.0),
 }
 _FEW_COLUMNS = 8
+MEMORY_BUDGET = 2**30
+"""The default size in bytes of the largest piece of H that is stored at once."""
 
 
-class HiddenLayer(NamedTuple):
-    """A column a and a number b for each unit: g(a·x + b), or exp(−b‖x − a‖) for Gaussian units."""
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class HiddenLayer:
+    """Units that each compute g(a·x + b) or, if they are Gaussian, exp(−b‖x − a‖).
+
+    Attributes:
+        weights: The a of each unit, as a column.
+        bias: The b of each unit.
+        activation: The kind of unit: "sigmoid", "gaussian", "tanh", "relu" or "fourier".
+
+    >>> import jax.numpy as jnp
+    >>> from jaxssl import HiddenLayer, hidden_features
+    >>> hidden_features(HiddenLayer(jnp.ones((2, 1)), jnp.zeros(1), "relu"), jnp.ones((1, 2))).tolist()
+    [[2.0]]
+    """
 
     weights: Float[Array, "d h"]
     bias: Float[Array, "h"]
+    activation: Activation = jax.tree.static(default="sigmoid")
 
 
-@functools.partial(jax.jit, static_argnames=("n_hidden", "activation"))
+@jit
 def random_layer(
     key: PRNGKeyArray,
     X: Rows,
-    weight_scale: Scalar | float = 1.0,
+    weight_scale: Number = 1.0,
+    mask: Mask = None,
     *,
     n_hidden: int,
     activation: Activation = "sigmoid",
 ) -> HiddenLayer:
-    """Draw `n_hidden` units to suit the mean and the spread of `X`, whatever its origin and scale.
+    """Draw units to suit the mean and the spread of `X`, whatever its origin and scale.
 
-    A larger `weight_scale` gives features that vary faster. Fourier weights are normal, so that they stand
-    for an RBF kernel; the others are uniform, as in Huang, Song, Gupta and Wu (2014).
+    Fourier weights are normal, so that they stand for an RBF kernel. The others are uniform, as in Huang,
+    Song, Gupta and Wu (2014).
 
+    Args:
+        key: A JAX random key, which decides the hidden layer.
+        X: The rows, n×d, as an array or a `SparseMatrix`.
+        weight_scale: How fast the hidden features vary, relative to the spread of the rows.
+        mask: True on the real rows. The others are padding, and change no result.
+        n_hidden: The number of hidden units, h.
+        activation: The kind of unit: "sigmoid", "gaussian", "tanh", "relu" or "fourier".
+
+    >>> import jax, jax.numpy as jnp
+    >>> from jaxssl import hidden_features, random_layer
     >>> X = jnp.arange(12.0).reshape(4, 3)
     >>> hidden_features(random_layer(jax.random.key(0), X, n_hidden=5), X).shape
     (4, 5)
@@ -54,38 +82,59 @@ def random_layer(
     d = X.shape[1]
     # One draw compiles faster than two, and float32 gives the same units with and without x64.
     draw = jax.random.uniform(key, (d + 1, n_hidden), jnp.float32, -1 + 2**-23, 1).astype(X.dtype)
-    a, b, center = draw[:-1], draw[-1], column_means(X)
+    a, b, center, spread = draw[:-1], draw[-1], column_means(X, mask), radius(X, mask)
     # On one scale, few columns give only a few distinct features, too smooth to follow a curved class.
     sharpness = weight_scale * max(1, _FEW_COLUMNS / d)
     if activation == "gaussian":
-        centers = center[:, None] + a * radius(X) * (3 / d) ** 0.5
-        return HiddenLayer(centers, (1 + b / 2) * sharpness / radius(X))
+        centers = center[:, None] + a * spread * (3 / d) ** 0.5
+        return HiddenLayer(centers, (1 + b / 2) * sharpness / spread, activation)
     if activation == "fourier":
         a, b = jax.scipy.special.erfinv(a), b * jnp.pi
     else:
         b = b * jnp.maximum(1, 3 * sharpness - 2)  # so that sharp units don't all turn at the center
-    weights = a * (_UNITS[activation][1] * sharpness / radius(X))
-    return HiddenLayer(weights, b - matmul(center, weights))
+    weights = a * (_UNITS[activation][1] * sharpness / spread)
+    return HiddenLayer(weights, b - matmul(center, weights), activation)
 
 
-@functools.partial(jax.jit, static_argnames=("activation",))
+@jit
 def hidden_features(
-    layer: HiddenLayer, X: Rows, *, activation: Activation = "sigmoid"
+    layer: HiddenLayer, X: Rows, *, activation: Activation | None = None
 ) -> Float[Array, "n h"]:
-    """Return H, the output of every unit on every row. Costs O(ndh)."""
+    """Return H, the output of every unit on every row. Costs O(ndh).
+
+    Args:
+        layer: The units, from `random_layer`.
+        X: The rows, n×d, as an array or a `SparseMatrix`.
+        activation: The kind of unit to evaluate. By default it is the layer's own.
+
+    >>> import jax, jax.numpy as jnp
+    >>> from jaxssl import hidden_features, random_layer
+    >>> X = jnp.arange(12.0).reshape(4, 3)
+    >>> hidden_features(random_layer(jax.random.key(0), X, n_hidden=5), X).shape
+    (4, 5)
+    """
     chex.assert_shape(layer.weights, (X.shape[1], len(layer.bias)))
-    lazy = LazyFeatures(layer, X, activation)
+    lazy = LazyFeatures(dataclasses.replace(layer, activation=activation or layer.activation), X)
     return map_blocks(lazy.__getitem__, len(X), block_size(len(layer.bias)))
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class LazyFeatures:
-    """H, computed a piece at a time and never stored. The solvers take it in place of an array."""
+    """H, computed a piece at a time and never stored. The solvers take it in place of an array.
+
+    Attributes:
+        layer: The units, from `random_layer`.
+        X: The rows, n×d, as an array or a `SparseMatrix`.
+
+    >>> import jax.numpy as jnp
+    >>> from jaxssl import HiddenLayer, LazyFeatures
+    >>> LazyFeatures(HiddenLayer(jnp.ones((2, 5)), jnp.zeros(5)), jnp.ones((9, 2))).shape
+    (9, 5)
+    """
 
     layer: HiddenLayer
     X: Rows
-    activation: Activation = dataclasses.field(default="sigmoid", metadata={"static": True})
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -99,22 +148,42 @@ class LazyFeatures:
         return dataclasses.replace(self, layer=jax.tree.map(lambda a: a[..., columns], self.layer))
 
     def __getitem__(self, rows: Int[Array, "b"]) -> Float[Array, "b h"]:
-        weights, bias = self.layer
-        if self.activation != "gaussian":
-            return _UNITS[self.activation][0](times(self.X, weights, rows) + bias)
+        weights, bias, activation = self.layer.weights, self.layer.bias, self.layer.activation
+        if activation != "gaussian":
+            return _UNITS[activation][0](times(self.X, weights, rows) + bias)
         # Expanded around the centers' mean, the distances keep their digits far from the origin.
         origin = weights.mean(1)
         centers = weights - origin[:, None]
         cross = times(self.X, centers, rows) - matmul(origin, centers)
         squared = squared_distances_to(self.X, origin)[rows, None] - 2 * cross + (centers**2).sum(0)
-        return jnp.exp(-bias * jnp.sqrt(jnp.maximum(squared, 0)))
+        return jnp.exp(-bias * root(squared))
 
 
 Features = Float[Array, "n h"] | LazyFeatures
+Weights = Float[Array, "h c"] | tuple[Array, ...]
+"""Output weights β, or matrices whose product is β. Under vmap, the first ones vary least."""
 
 
-def outputs(H: Features, coef: Float[Array, "h c"]) -> Float[Array, "n c"]:
-    """Return Hβ."""
+def features(layer: HiddenLayer, X: Rows, memory_budget: int = MEMORY_BUDGET) -> Features:
+    """Return H, stored if it fits in the budget."""
+    lazy = LazyFeatures(layer, X)
+    return (
+        hidden_features(layer, X) if len(X) * lazy.shape[1] * lazy.dtype.itemsize <= memory_budget else lazy
+    )
+
+
+def outputs(H: Features, coef: Weights, intercept: Array | float = 0.0) -> Float[Array, "n c"]:
+    """Return Hβ + intercept. Factors are applied in turn, so that fits can share the first products."""
+    *first, last = coef if isinstance(coef, tuple) else (coef,)
     if isinstance(H, LazyFeatures):
-        return map_blocks(lambda rows: matmul(H[rows], coef), H.shape[0], block_size(H.shape[1]))
-    return matmul(H, coef)
+        return _outputs(
+            H, functools.reduce(lambda right, left: matmul(left, right), first[::-1], last), intercept
+        )
+    return _outputs(functools.reduce(matmul, first, H), last, intercept)
+
+
+@jit
+def _outputs(H: Features, coef: Float[Array, "h c"], intercept: Array | float) -> Float[Array, "n c"]:
+    if isinstance(H, LazyFeatures):
+        return map_blocks(lambda rows: matmul(H[rows], coef), H.shape[0], block_size(H.shape[1])) + intercept
+    return inner(coef.T, H).T + intercept  # in this order, vmap over coef gives one long product

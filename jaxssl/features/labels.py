@@ -1,22 +1,40 @@
 """The labeled rows of a problem, in arrays whose shapes don't depend on which rows they are."""
 
-import functools
-from typing import NamedTuple
+import dataclasses
+from typing import Any
 
 import chex
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from jaxssl.numerics.blocks import round_up
+from jaxssl.numerics.compiled import jit
+from jaxssl.numerics.linalg import matmul, reciprocal
 
 
-class Labels(NamedTuple):
-    """Labeled rows, padded to a fixed length with entries whose weight and targets are zero."""
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Labels:
+    """Labeled rows, padded to a fixed length with entries whose weight and targets are zero.
+
+    Attributes:
+        rows: The position in X of each labeled row.
+        targets: One-hot classes, or real values.
+        weights: One over the number of labels in the row's class; one for real values.
+        largest_class: At least the most labels in one class, or None. It sizes the arrays of triplets.
+
+    >>> import jax.numpy as jnp
+    >>> from jaxssl import Labels
+    >>> Labels(jnp.array([4, 0]), jnp.array([[2.5], [0.0]]), jnp.array([1.0, 0.0])).present.tolist()
+    [True, False]
+    """
 
     rows: Int[Array, "l"]
     targets: Float[Array, "l c"]
-    """One-hot classes, or real values."""
     weights: Float[Array, "l"]
-    """One over the number of labels in the row's class; one for regression."""
+    largest_class: int | None = jax.tree.static(default=None)
 
     @property
     def present(self) -> Bool[Array, "l"]:
@@ -27,30 +45,125 @@ class Labels(NamedTuple):
         """The class of each entry, and -1 on padding."""
         return jnp.where(self.present, self.targets.argmax(-1), -1)
 
+    def _replace(self, **changes: Any) -> "Labels":
+        return dataclasses.replace(self, **changes)
 
-@functools.partial(jax.jit, static_argnames=("n_classes", "size"))
+
 def class_labels(
-    y: Int[Array, "n"], labeled: Bool[Array, "n"], *, n_classes: int, size: int | None = None
+    y: Int[ArrayLike, "n"], labeled: Bool[ArrayLike, "n"], *, n_classes: int, size: int | None = None
 ) -> Labels:
-    """Collect the `labeled` rows of the classes `y`, with weights that give each class the same total.
+    """Collect the labeled rows, with weights that give each class the same total.
 
-    `size` is the padded length, at least the number of labeled rows; by default, all rows.
+    Labels that don't fit `n_classes` or `size` raise a ValueError. Under `jit` or `vmap` nothing can be
+    raised, so the targets and weights are then NaN, and any fit on them ends with a failed status.
 
+    Args:
+        y: The class of each row, from 0 to `n_classes` − 1. Unlabeled rows may hold anything.
+        labeled: True on the labeled rows.
+        n_classes: The number of classes.
+        size: The padded length. By default it is a little over the number of labels or, where `labeled` is
+            traced, the number of rows: so give it under `jit` and `vmap`.
+
+    >>> import jax.numpy as jnp
+    >>> from jaxssl import class_labels
     >>> class_labels(jnp.array([0, 1, 1, 0]), jnp.array([True, True, True, False]), n_classes=2).weights
     Array([1. , 0.5, 0.5, 0. ], dtype=float32)
     """
-    labels = real_labels(jax.nn.one_hot(y, n_classes), labeled, size=size)
-    counts = jnp.maximum(labels.targets.sum(0), 1)
-    return labels._replace(weights=(labels.targets / counts).sum(1))
+    y, labeled, size = _checked(y, labeled, size)
+    labels = _collect_classes(y, labeled, n_classes=n_classes, size=size)
+    if isinstance(y, jax.core.Tracer) or isinstance(labeled, jax.core.Tracer):
+        return labels
+    classes = np.asarray(y)[np.asarray(labeled)]
+    if (unknown := np.setdiff1d(classes, np.arange(n_classes))).size:
+        raise ValueError(
+            f"A labeled row has the class {unknown[0]}, but with n_classes={n_classes} the classes are 0 to "
+            f"{n_classes - 1}. Raise n_classes, number the classes from 0, or leave the row out of `labeled`."
+        )
+    return labels._replace(largest_class=class_capacity(np.bincount(classes.astype(int)).max(initial=1)))
 
 
-@functools.partial(jax.jit, static_argnames=("size",))
-def real_labels(Y: Float[Array, "n c"], labeled: Bool[Array, "n"], *, size: int | None = None) -> Labels:
-    """Collect the `labeled` rows of the real targets `Y`. The other rows may hold anything."""
-    chex.assert_rank([Y, labeled], [2, 1])
-    chex.assert_equal_shape_prefix([Y, labeled], 1)
-    size = len(Y) if size is None else size
+def real_labels(
+    Y: Float[ArrayLike, "n c"], labeled: Bool[ArrayLike, "n"], *, size: int | None = None
+) -> Labels:
+    """Collect the labeled rows of real targets, each with the weight one.
+
+    Args:
+        Y: One column for each output. Unlabeled rows may hold anything.
+        labeled: True on the labeled rows.
+        size: The padded length, as for `class_labels`.
+
+    >>> import jax.numpy as jnp
+    >>> from jaxssl import real_labels
+    >>> real_labels(jnp.array([[2.0], [9.0]]), jnp.array([False, True]), size=1).targets.tolist()
+    [[9.0]]
+    """
+    Y, labeled, size = _checked(Y, labeled, size)
+    return _collect(Y, labeled, size=size)
+
+
+def class_capacity(largest: int) -> int:
+    """Triplets cost in proportion to this, so small classes are not padded."""
+    return int(largest) if largest <= 8 else round_up(largest)
+
+
+def _checked(y: Any, labeled: Any, size: int | None) -> tuple[Any, Any, int]:
+    y, labeled = (each if isinstance(each, jax.Array) else np.asarray(each) for each in (y, labeled))
+    if labeled.dtype != bool or labeled.shape != y.shape[:1]:
+        raise ValueError(
+            f"`labeled` must be True or False for each of the {len(y)} rows; got {labeled.dtype} of the "
+            f"shape {labeled.shape}."
+        )
+    if isinstance(labeled, jax.core.Tracer):
+        return y, labeled, size or len(y)
+    count = int(np.asarray(labeled).sum())
+    if size is not None and size < count:
+        raise ValueError(f"{count} rows are labeled, but size={size}. Raise it, or leave it out.")
+    return y, labeled, size or min(round_up(count), len(y))
+
+
+@jit
+def _collect(Y: Array, labeled: Array, *, size: int) -> Labels:
+    chex.assert_rank(Y, 2)
     (rows,) = jnp.nonzero(labeled, size=size)
     present = jnp.arange(size) < labeled.sum()
-    targets = jnp.where(present[:, None], Y[rows], 0)
-    return Labels(rows, targets, present.astype(targets.dtype))
+    targets = jnp.where(present[:, None], Y[rows].astype(jnp.result_type(Y, float)), 0)
+    return _unless(labeled.sum() > size, Labels(rows, targets, present.astype(targets.dtype)))
+
+
+@jit
+def _collect_classes(y: Array, labeled: Array, *, n_classes: int, size: int) -> Labels:
+    labels = _collect(jax.nn.one_hot(y, n_classes), labeled, size=size)
+    weights = (labels.targets / jnp.maximum(labels.targets.sum(0), 1)).sum(1)
+    return _unless((labels.present & (weights == 0)).any(), labels._replace(weights=weights))
+
+
+def _unless(failed: Array, labels: Labels) -> Labels:
+    spoiled = jnp.where(failed, jnp.nan, 0)
+    return Labels(labels.rows, labels.targets + spoiled, labels.weights + spoiled)
+
+
+@jit
+def center_labels(labels: Labels, *, fit_intercept: bool, balanced: bool = True) -> tuple[Labels, Array]:
+    """Take the mean from the targets, and return it too. Otherwise a ridge pulls toward the targets' origin.
+
+    Without `fit_intercept` the mean counts as zero, and without `balanced` every label weighs one.
+    """
+    weights = labels.weights if balanced else jnp.sign(labels.weights)
+    mean = matmul(weights, labels.targets) * reciprocal(weights.sum()) * fit_intercept
+    return Labels(labels.rows, labels.present[:, None] * (labels.targets - mean), weights), mean
+
+
+def label_scatters(X: Float[Array, "n d"], labels: Labels) -> tuple[Float[Array, "d d"], Float[Array, "d d"]]:
+    """Return the mean of (x − x')(x − x')ᵀ over pairs of labeled rows of one class, and of different classes.
+
+    A mean over no pairs is zero. The class means stand in for the pairs, so this costs O(ld²).
+    """
+    points, members = X[labels.rows], labels.targets.astype(X.dtype)
+
+    def within(groups: Array) -> tuple[Array, Array]:
+        sizes = groups.sum(0)
+        centered = points - matmul(groups, matmul(groups.T, points) / jnp.maximum(sizes, 1)[:, None])
+        return matmul(centered.T * matmul(groups, sizes), centered), (sizes * (sizes - 1)).sum() / 2
+
+    (similar, n_similar), (every, n_every) = within(members), within(members.sum(1, keepdims=True))
+    return similar / jnp.maximum(n_similar, 1), (every - similar) / jnp.maximum(n_every - n_similar, 1)

@@ -9,7 +9,7 @@ import numpy as np
 import optax
 from sklearn.base import BaseEstimator
 
-from jaxssl.files.registry import known_classes
+from jaxssl.files.registry import known_class
 
 
 class NotSaved:
@@ -44,7 +44,7 @@ def encode(value: Any, arrays: dict[str, np.ndarray], where: str) -> Any:
     if isinstance(value, optax.GradientTransformation | NotSaved):
         warnings.warn(f"{where} is code and is not saved. It is needed only to fit again.", stacklevel=2)
         return {"not_saved": None}
-    if type(value) not in known_classes().values():
+    if type(value) is not known_class(type(value).__name__):
         raise TypeError(
             f"Can't save {where}, a {type(value).__name__}: a model file holds only arrays, plain values "
             "and jaxssl's own classes."
@@ -53,7 +53,10 @@ def encode(value: Any, arrays: dict[str, np.ndarray], where: str) -> Any:
         settings = value.get_params(deep=False)
         state = {name: item for name, item in vars(value).items() if name not in settings}
         return {"estimator": type(value).__name__, "settings": each(settings), "state": each(state)}
-    return {"record": type(value).__name__, "fields": each(value._asdict())}
+    return {
+        "record": type(value).__name__,
+        "fields": each(value._asdict() if hasattr(value, "_asdict") else vars(value)),
+    }
 
 
 def decode(node: Any, arrays: Mapping[str, np.ndarray]) -> Any:
@@ -84,9 +87,10 @@ def decode(node: Any, arrays: Mapping[str, np.ndarray]) -> Any:
         case {"not_saved": _}:
             return NotSaved()
         case {"record": name, "fields": fields}:
-            return _known(name, fields)(**each(fields))
+            return _known(name)(**each(fields))
         case {"estimator": name, "settings": settings, "state": state}:
-            estimator = _known(name, {})(**each(settings))
+            _upgrade(settings, state)
+            estimator = _known(name)(**each(settings))
             if hidden := [attribute for attribute in state if hasattr(type(estimator), attribute)]:
                 raise ValueError(f"{name} has no fitted attribute {hidden[0]!r}")
             vars(estimator).update(each(state))
@@ -94,7 +98,13 @@ def decode(node: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     raise ValueError(f"unknown entry {str(node)[:40]}")
 
 
-def _known(name: str, fields: Mapping[str, Any]) -> type:
-    if (name, frozenset(fields)) not in known_classes():
-        raise ValueError(f"this version has no class {name!r} of that form")
-    return known_classes()[name, frozenset(fields)]
+def _upgrade(settings: dict[str, Any], state: dict[str, Any]) -> None:
+    """In format 1 a hidden layer's activation stood only among its estimator's settings."""
+    if "activation" in settings and "model_" in state:
+        state["model_"]["fields"]["layer"]["fields"].setdefault("activation", settings["activation"])
+
+
+def _known(name: str) -> type:
+    if (found := known_class(name)) is None:
+        raise ValueError(f"this version has no class {name!r}")
+    return found

@@ -1,37 +1,31 @@
-"""The only classes that a model file can name: jaxssl's own estimators and records."""
+"""The only classes that a model file can name: jaxssl's estimators, and the records that they keep."""
 
-import pkgutil
-from functools import cache
 from importlib import import_module
 
-from sklearn.base import BaseEstimator
+_HOMES = {
+    "estimators.auto": "AutoClassifier",
+    "estimators.auto_report": "Report",
+    "estimators.elm": "ELMClassifier ELMRegressor",
+    "estimators.kernel": "LapRLS LapSVM TSVM",
+    "estimators.metric": "RS3ML",
+    "estimators.metric_rivals": "KernelA KernelBeta LMNN LRML S3ML SDA",
+    "estimators.sselm": "SSELMClassifier SSELMRegressor USELM",
+    "features.hidden": "HiddenLayer",
+    "features.labels": "Labels",
+    "features.scaling": "Scaler",
+    "methods.auto.bases": "Bases Landmarks",
+    "methods.auto.calibration": "Calibration",
+    "methods.auto.metrics": "MetricFit",
+    "methods.auto.model": "AutoModel",
+    "methods.auto.views": "View",
+    "methods.elm": "LabeledFeatures Moments",
+    "methods.models": "ELMModel KernelMachine LinearMetric",
+    "tables.columns": "CategoryColumn NumberColumn",
+    "tables.model": "TableModel",
+}
+_MODULES = {name: f"jaxssl.{module}" for module, names in _HOMES.items() for name in names.split()}
 
-_PACKAGES = tuple(
-    f"jaxssl.{name}"
-    for name in ["numerics", "features", "graphs", "solvers", "core", "methods", "estimators"]
-)
-_MODULES = ("jaxssl.tables.columns", "jaxssl.tables.model")
 
-Signature = tuple[str, frozenset[str]]
-
-
-def signature(cls: type) -> Signature:
-    """A class's bare name and its fields, if it is a record. Neither changes when its module moves."""
-    return cls.__name__, frozenset(getattr(cls, "_fields", ()))
-
-
-@cache
-def known_classes() -> dict[Signature, type]:
-    """Found by looking through a fixed list of packages, so that a new method needs no entry here."""
-    names = list(_MODULES)
-    for package in _PACKAGES:
-        names += [
-            found.name for found in pkgutil.walk_packages(import_module(package).__path__, f"{package}.")
-        ]
-    return {
-        signature(value): value
-        for name in names
-        for value in vars(import_module(name)).values()
-        if isinstance(value, type) and value.__module__ == name
-        if issubclass(value, BaseEstimator) or (issubclass(value, tuple) and hasattr(value, "_fields"))
-    }
+def known_class(name: str) -> type | None:
+    """Files hold bare names, so a class can move to another module without breaking them."""
+    return getattr(import_module(_MODULES[name]), name) if name in _MODULES else None

@@ -7,7 +7,7 @@ the best distance in each group: the k nearest rows always lie in the k nearest 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxssl.numerics.linalg import inner
 
@@ -15,10 +15,12 @@ _TILE_ROWS = 8192
 _FAR = 1e30
 
 
-def nearest_groups(Z: Float[Array, "n d"], count: int) -> tuple[Int[Array, "n m"], Float[Array, "n"]]:
+def nearest_groups(
+    Z: Float[Array, "n d"], count: int, real: Bool[Array, "n"]
+) -> tuple[Int[Array, "n m"], Float[Array, "n"]]:
     """Return the members of each row's `count` nearest groups, and a squared distance that all others exceed.
 
-    `Z` is centered and of moderate size. Indices from n upward are padding.
+    `Z` is centered and of moderate size. Indices from n upward are padding, as are rows that aren't `real`.
     """
     n, d = Z.shape
     # Larger groups make selection cheaper and the rows to check more; this balances the two.
@@ -30,7 +32,7 @@ def nearest_groups(Z: Float[Array, "n d"], count: int) -> tuple[Int[Array, "n m"
     count = min(count, tiles * groups)
 
     padded = jnp.pad(Z.astype(jnp.float32), ((0, tiles * size - n), (0, 0)))
-    lengths = jnp.where(jnp.arange(len(padded)) < n, (padded**2).sum(1), _FAR)[:, None]
+    lengths = jnp.where(jnp.pad(real, (0, len(padded) - n)), (padded**2).sum(1), _FAR)[:, None]
     # With these two columns, a row times a row with them swapped gives minus half the squared distance.
     rows = jnp.hstack([padded, -lengths / 2, jnp.ones_like(lengths)]).reshape(tiles, size, d + 2)
 

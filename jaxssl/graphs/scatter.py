@@ -1,27 +1,30 @@
-"""Scatter matrices of pairs of rows: neighbors, the edges of a graph, and pairs of labeled rows."""
-
-import functools
+"""Scatter matrices of pairs of rows: neighbors, and the edges of a graph."""
 
 import chex
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxssl.features.labels import Labels
 from jaxssl.graphs.laplacian import Laplacian, apply_laplacian
 from jaxssl.graphs.neighbors import nearest_to
 from jaxssl.graphs.pairs import pair_scatter
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.distances import squared_distances
 from jaxssl.numerics.linalg import matmul, symmetrize
-from jaxssl.numerics.rows import row_keys
+from jaxssl.numerics.rows import Mask, cleared, column_means, radius, row_keys
 
 EXACT_ROWS = 5000
 _SAMPLED_ROWS = 512
 
 
-@functools.partial(jax.jit, static_argnames=("n_neighbors", "use_similarity", "use_density"))
+@jit
 def neighbor_scatter(
-    X: Float[Array, "n d"], *, n_neighbors: int = 10, use_similarity: bool = True, use_density: bool = True
+    X: Float[Array, "n d"],
+    mask: Mask = None,
+    *,
+    n_neighbors: int = 10,
+    use_similarity: bool = True,
+    use_density: bool = True,
 ) -> Float[Array, "d d"]:
     """Return R = Σ W_ij (x_i − x_j)(x_i − x_j)ᵀ / Σ W_ij, over each row i and its nearest rows j.
 
@@ -32,43 +35,41 @@ def neighbor_scatter(
     their content, whose neighbors are still sought among all rows; d_min is the least distance found; and
     d_max is the greatest among the 512 rows farthest from the mean.
 
+    Args:
+        X: The rows, n×d.
+        mask: True on the real rows. The others are padding, and change no result.
+        n_neighbors: How many nearest rows j each row i has.
+        use_similarity: Whether W has the factor S_ij.
+        use_density: Whether W has the factor β_i.
+
+    >>> import jax.numpy as jnp
+    >>> from jaxssl import neighbor_scatter
     >>> neighbor_scatter(jnp.array([[0.0, 0.0], [2.0, 0.0]]), n_neighbors=1).tolist()
     [[4.0, 0.0], [0.0, 0.0]]
     """
     chex.assert_rank(X, 2)
-    X = X - X.mean(0)
+    X = cleared(X, mask)
+    X = cleared(X - column_means(X, mask), mask)  # padding then lies at the mean, and sets no d_max
     anchors, outermost = jnp.arange(len(X)), X
     if len(X) > EXACT_ROWS:
-        ranks = jnp.stack([row_keys(X), (X * X).sum(1) / X.var(0).sum()]).astype(jnp.float32)
-        anchors, far_rows = jax.lax.top_k(ranks, _SAMPLED_ROWS)[1]
+        ranks = jnp.stack([row_keys(X, mask), (X * X).sum(1) / radius(X, mask) ** 2]).astype(jnp.float32)
+        anchors, far_rows = jax.lax.top_k(
+            ranks if mask is None else jnp.where(mask, ranks, -2), _SAMPLED_ROWS
+        )[1]
         outermost = X[far_rows]
-    indices, distances = nearest_to(X, anchors, min(n_neighbors, len(X) - 1))
-    sigma = 0.9 * distances.min() + 0.1 * jnp.sqrt(squared_distances(outermost, outermost).max())
+    indices, distances = nearest_to(X, anchors, min(n_neighbors, len(X) - 1), mask)
+    listed, d_max = indices >= 0, jnp.sqrt(squared_distances(outermost, outermost).max())
+    sigma = 0.9 * distances.min(where=listed, initial=d_max) + 0.1 * d_max
 
-    log_similarity = (
-        -((distances / jnp.where(sigma > 0, sigma, 1)) ** 2) / 2
-    )  # in logs, since W can underflow
-    log_density = jax.nn.logsumexp(log_similarity, 1, keepdims=True)
-    weights = jax.nn.softmax(use_similarity * log_similarity + use_density * log_density, axis=None)
+    # In logs, since W can underflow.
+    log_similarity = -((distances / jnp.where(sigma > 0, sigma, 1)) ** 2) / 2
+    log_density = jax.nn.logsumexp(jnp.where(listed, log_similarity, -1e30), 1, keepdims=True)
+    logs = use_similarity * log_similarity + use_density * log_density
+    weights = jax.nn.softmax(logs, axis=None, where=listed)
     return pair_scatter(X, weights, indices, anchors if len(X) > EXACT_ROWS else None)
 
 
+@jit
 def graph_scatter(X: Float[Array, "n d"], laplacian: Laplacian) -> Float[Array, "d d"]:
     """Return XᵀLX, at a cost of d for each edge and d² for each row."""
     return symmetrize(matmul(X.T, apply_laplacian(laplacian, X)))
-
-
-def label_scatters(X: Float[Array, "n d"], labels: Labels) -> tuple[Float[Array, "d d"], Float[Array, "d d"]]:
-    """Return the mean of (x − x')(x − x')ᵀ over pairs of labeled rows of one class, and of different classes.
-
-    A mean over no pairs is zero. The class means stand in for the pairs, so this costs O(ld²).
-    """
-    points, members = X[labels.rows], labels.targets.astype(X.dtype)
-
-    def within(groups: Array) -> tuple[Array, Array]:
-        sizes = groups.sum(0)
-        centered = points - matmul(groups, matmul(groups.T, points) / jnp.maximum(sizes, 1)[:, None])
-        return matmul(centered.T * matmul(groups, sizes), centered), (sizes * (sizes - 1)).sum() / 2
-
-    (similar, n_similar), (every, n_every) = within(members), within(members.sum(1, keepdims=True))
-    return similar / jnp.maximum(n_similar, 1), (every - similar) / jnp.maximum(n_every - n_similar, 1)

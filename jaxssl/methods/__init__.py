@@ -1,1 +1,1 @@
-"""Methods: recipes over the building blocks, one file each."""
+"""One file for each method: its equation, and a `fit_*` function that computes it from building blocks."""

@@ -1,17 +1,23 @@
 """Dense linear algebra at full precision."""
 
 import itertools
+from collections.abc import Callable
 
 import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxssl.numerics import lapack
+from jaxssl.numerics.blocks import sum_blocks
+from jaxssl.numerics.compiled import jit
+
+Number = Float[Array, ""] | float
 
 _TILE = 500
 _MOST_TILES = 6
+ROWS_PER_PRODUCT = 1024
 
 
 def matmul(a: Array, b: Array) -> Array:
@@ -49,12 +55,83 @@ def join_tiles(upper: list[list[Array]]) -> Float[Array, "h h"]:
     return jnp.block([[upper[j][i - j].T for j in range(i)] + row for i, row in enumerate(upper)])
 
 
+def gram(
+    rows_of: Callable[[Array], Array], n: int, mask: Bool[Array, "n"] | None = None
+) -> Float[Array, "h h"]:
+    """Return HᵀH over the real rows of an H that `rows_of(indices)` gives a block at a time."""
+
+    def product(rows: Array, real: Array) -> list:
+        block = rows_of(rows) * (real if mask is None else real & mask[rows])[:, None]
+        return upper_tiles(block, block)
+
+    return join_tiles(sum_blocks(product, n, ROWS_PER_PRODUCT))
+
+
+def root(x: Array) -> Array:
+    """The square root of the positive part of x. At zero its derivative is zero, not infinite."""
+    return jnp.where(x <= 0, 0, jnp.sqrt(jnp.where(x <= 0, 1, x)))
+
+
+def reciprocal(x: Array) -> Array:
+    """1/x where x is positive, and zero elsewhere."""
+    return jnp.where(x > 0, 1 / jnp.where(x > 0, x, 1), 0)
+
+
+def scattered(rows: int, columns: int, dtype: jnp.dtype) -> Float[Array, "rows columns"]:
+    """A fixed matrix of numbers in [-1, 1] that look random, and are the same in float32 and float64."""
+    index = jnp.arange(1, rows * columns + 1, dtype=jnp.uint32).reshape(columns, rows).T
+    mixed = index * jnp.uint32(2654435761)
+    return ((mixed ^ (mixed >> 15)) * jnp.uint32(2246822519) >> 8).astype(dtype) / 2**23 - 1
+
+
+def principal_axes(
+    A: Float[Array, "d d"], count: int, probes: Float[Array, "d count"] | None = None
+) -> tuple[Float[Array, "count"], Float[Array, "d count"]]:
+    """Return the `count` largest eigenvalues of a symmetric A, and eigenvectors that rounding did not choose.
+
+    A vector's sign is arbitrary, and so are the vectors of equal eigenvalues. Each is therefore taken as the
+    projection of a fixed probe on its eigenspace, made orthogonal to the vectors before it.
+    """
+    values, vectors = (part[..., ::-1] for part in lapack.eigh(A))
+    leading, eps = values[:count], jnp.finfo(A.dtype).eps
+    probes = scattered(len(A), len(leading), A.dtype) if probes is None else probes[:, : len(leading)]
+    equal = jnp.abs(values[:, None] - leading) <= eps**0.5 * jnp.abs(leading) + 8 * eps * values[0]
+    mixes, triangle = lapack.qr(jnp.where(equal, matmul(vectors.T, probes), 0))
+    return leading, matmul(vectors, jnp.where(jnp.diag(triangle) < 0, -mixes, mixes))
+
+
+@jit
 def project_psd(A: Float[Array, "d d"]) -> Float[Array, "d d"]:
     """Return the positive semidefinite matrix nearest to `A` in the Frobenius norm. Costs O(d³).
 
+    It can be differentiated, also where eigenvalues are equal.
+
+    Args:
+        A: A square matrix. Only its symmetric part matters.
+
+    >>> import jax.numpy as jnp
+    >>> from jaxssl import project_psd
     >>> project_psd(jnp.diag(jnp.array([2.0, -1.0]))).diagonal()
     Array([2., 0.], dtype=float32)
     """
     chex.assert_shape(A, (len(A), len(A)))
-    values, vectors = lapack.eigh(A)
+    return _positive_part(A.astype(jnp.result_type(A, float)))
+
+
+def _rebuilt(values: Array, vectors: Array) -> Array:
     return symmetrize(matmul(vectors * jnp.maximum(values, 0), vectors.T))
+
+
+@jax.custom_jvp
+def _positive_part(A: Array) -> Array:
+    return _rebuilt(*lapack.eigh(A))
+
+
+@_positive_part.defjvp
+def _positive_part_derivative(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """In the eigenbasis, entry (i, j) is scaled by (λ_i⁺ − λ_j⁺)/(λ_i − λ_j), written to avoid 0/0."""
+    values, vectors = lapack.eigh(*primals)
+    positive, size = jnp.maximum(values, 0), jnp.abs(values)
+    slopes = (positive[:, None] + positive) * reciprocal(size[:, None] + size)
+    change = slopes * matmul(matmul(vectors.T, symmetrize(*tangents)), vectors)
+    return _rebuilt(values, vectors), matmul(matmul(vectors, change), vectors.T)

@@ -2,12 +2,14 @@
 
 import dataclasses
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxssl.numerics.blocks import map_blocks
+from jaxssl.numerics.blocks import map_blocks, round_up
 
 _ENTRIES_PER_STEP = 4
 _ROWS_PER_BLOCK = 256
@@ -16,12 +18,32 @@ _ROWS_PER_BLOCK = 256
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class SparseMatrix:
-    """Row i holds the entries `pointers[i]:pointers[i + 1]`. Entries after the last row's are zero."""
+    """A matrix in compressed sparse rows, which JAX can trace: a sparse X, or a graph's affinities.
+
+    Attributes:
+        pointers: Row i holds the entries `pointers[i]:pointers[i + 1]`.
+        columns: The column of each entry.
+        values: The value of each entry. Any after the last row's are zero.
+        n_columns: The width of the matrix.
+
+    >>> from jaxssl import SparseMatrix
+    >>> import scipy.sparse
+    >>> SparseMatrix.from_scipy(scipy.sparse.eye_array(3)).shape
+    (3, 3)
+    """
 
     pointers: Int[Array, "n+1"]
     columns: Int[Array, "entries"]
     values: Float[Array, "entries"]
-    n_columns: int = dataclasses.field(metadata={"static": True})
+    n_columns: int = jax.tree.static()
+
+    @classmethod
+    def from_scipy(cls, A: Any) -> "SparseMatrix":
+        """Convert a SciPy sparse matrix, with room to spare, so that like ones share compiled code."""
+        A = A.tocsr().astype(np.result_type(A.dtype, np.float32))
+        A.sum_duplicates()
+        spare = (0, round_up(A.nnz) - A.nnz)
+        return cls(A.indptr, np.pad(A.indices, spare), np.pad(A.data, spare), A.shape[1])  # type: ignore[arg-type]
 
     def __len__(self) -> int:
         return self.pointers.shape[0] - 1
@@ -78,7 +100,7 @@ def from_entries(rows: Int[Array, "e"], columns: Int[Array, "e"], values: Array,
     return SparseMatrix(pointers, columns[order], jnp.where(rows < n, values, 0)[order], n)
 
 
-@jax.custom_vjp
+@jax.custom_jvp
 def _product(A: SparseMatrix, B: Array, rows: Array) -> Array:
     def multiply(rows: Array) -> Array:
         def add(step: Array, total: Array) -> Array:
@@ -101,14 +123,12 @@ def _product(A: SparseMatrix, B: Array, rows: Array) -> Array:
     return in_order[jnp.zeros_like(order).at[order].set(jnp.arange(len(rows)))]
 
 
-def _product_backward(saved: tuple[SparseMatrix, Array, Array], cotangent: Array) -> tuple:
-    """JAX cannot reverse a loop whose length depends on the data."""
-    A, B, rows = saved
-    per_entry = jnp.zeros((len(A), B.shape[1]), cotangent.dtype).at[rows].add(cotangent)[A.entry_rows]
+def _product_derivative(primals: tuple[SparseMatrix, Array, Array], tangents: tuple) -> tuple[Array, Array]:
+    """JAX cannot reverse a loop whose length depends on the data, so the derivative has no loop."""
+    (A, B, rows), (change_of_A, change_of_B, _) = primals, tangents
     used = jnp.arange(len(A.values)) < A.pointers[-1]
-    for_values = used * (per_entry * B[A.columns]).sum(1)
-    for_B = jnp.zeros_like(B).at[A.columns].add(A.values[:, None] * per_entry)
-    return SparseMatrix(None, None, for_values, A.n_columns), for_B, None  # type: ignore[arg-type]
+    terms = (used * change_of_A.values)[:, None] * B[A.columns] + A.values[:, None] * change_of_B[A.columns]
+    return _product(A, B, rows), jax.ops.segment_sum(terms, A.entry_rows, len(A))[rows]
 
 
-_product.defvjp(lambda *args: (_product(*args), args), _product_backward)
+_product.defjvp(_product_derivative)

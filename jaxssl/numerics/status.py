@@ -9,7 +9,15 @@ from jaxtyping import Array, ArrayLike, Bool, Int
 
 
 class Status(enum.IntEnum):
-    """How a computation ended. A larger code is a worse end."""
+    """How a computation ended. A larger code is a worse end, and results up to NOT_CONVERGED may be used.
+
+    Args:
+        value: The code, such as `int(model.status)`.
+
+    >>> from jaxssl import Status
+    >>> Status(3).name
+    'ILL_CONDITIONED'
+    """
 
     OK = 0
     NOT_CONVERGED = 1
@@ -17,6 +25,7 @@ class Status(enum.IntEnum):
     ILL_CONDITIONED = 3
     NO_TRIPLETS = 4
     NOT_FINITE = 5
+    """NaN or infinity came out, which under `jit` is also how labels that did not fit their arrays end."""
     REFUSED = 6
     """The estimator raised an error, or the labels hold only one class."""
 

@@ -4,25 +4,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxssl.features.hidden import Features, LazyFeatures, hidden_features
+from jaxssl.features.hidden import MEMORY_BUDGET, Features, LazyFeatures, hidden_features
 from jaxssl.features.labels import Labels
 from jaxssl.graphs.laplacian import Laplacian, apply_laplacian, laplacian_rows
 from jaxssl.numerics.blocks import sum_blocks
-from jaxssl.numerics.linalg import join_tiles, matmul, upper_tiles
-
-MEMORY_BUDGET = 2**30
-"""The default size in bytes of the largest piece of H that is stored at once."""
-_ROWS_PER_PRODUCT = 1024
-
-
-def feature_gram(H: Features) -> Float[Array, "h h"]:
-    """Return HᵀH."""
-
-    def product(rows: Array, real: Array) -> list:
-        block = H[rows] * real[:, None]
-        return upper_tiles(block, block)
-
-    return join_tiles(sum_blocks(product, H.shape[0], _ROWS_PER_PRODUCT))
+from jaxssl.numerics.linalg import ROWS_PER_PRODUCT, join_tiles, matmul, upper_tiles
 
 
 def label_moments(H: Features, labels: Labels) -> tuple[Float[Array, "h h"], Float[Array, "h c"]]:
@@ -39,7 +25,7 @@ def label_moments(H: Features, labels: Labels) -> tuple[Float[Array, "h h"], Flo
             root.any(), compute, lambda: jax.tree.map(jnp.zeros_like, jax.eval_shape(compute))
         )
 
-    tiles, cross = sum_blocks(moments, len(labels.rows), _ROWS_PER_PRODUCT)
+    tiles, cross = sum_blocks(moments, len(labels.rows), ROWS_PER_PRODUCT)
     return join_tiles(tiles), cross.T
 
 
@@ -56,7 +42,7 @@ def roughness(
         rough = laplacian_rows(laplacian, F, rows) * real[:, None]
         return upper_tiles(F[rows] if power % 2 else rough, rough)
 
-    return join_tiles(sum_blocks(product, len(H), _ROWS_PER_PRODUCT))
+    return join_tiles(sum_blocks(product, len(H), ROWS_PER_PRODUCT))
 
 
 def _roughness_in_panels(H: LazyFeatures, laplacian: Laplacian, power: int, memory_budget: int) -> Array:
@@ -69,14 +55,14 @@ def _roughness_in_panels(H: LazyFeatures, laplacian: Laplacian, power: int, memo
     def fill(gram: Array, first: Array) -> tuple[Array, None]:
         columns = (first + jnp.arange(reach)) % h
         panel, partners = H.units(columns[:width]), H.units(columns)
-        F = hidden_features(panel.layer, panel.X, activation=panel.activation)
+        F = hidden_features(panel.layer, panel.X)
         F = apply_laplacian(laplacian, F, power=power - 1)
 
         def product(rows: Array, real: Array) -> Array:
             rough = jax.lax.optimization_barrier(laplacian_rows(laplacian, F, rows).T * real)
             return matmul(rough, partners[rows])
 
-        strip = sum_blocks(product, n, _ROWS_PER_PRODUCT)
+        strip = sum_blocks(product, n, ROWS_PER_PRODUCT)
         gram = gram.at[columns[:width, None], columns].set(strip)
         return gram.at[columns[:, None], columns[:width]].set(strip.T), None
 

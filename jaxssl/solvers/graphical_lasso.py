@@ -3,17 +3,17 @@
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, Int, ScalarLike
+from jaxtyping import Array, Float, Int
 
 from jaxssl.numerics import lapack
-from jaxssl.numerics.linalg import matmul, symmetrize
+from jaxssl.numerics.linalg import Number, matmul, symmetrize
 from jaxssl.numerics.status import Status, flag
 
 _MAX_STEPS = 5000
 _OVERSHOOT = 1.7  # over-relaxation, which must stay below 2
 
 
-def graphical_lasso(S: Float[Array, "d d"], rho: ScalarLike) -> tuple[Float[Array, "d d"], Int[Array, ""]]:
+def graphical_lasso(S: Float[Array, "d d"], rho: Number) -> tuple[Float[Array, "d d"], Int[Array, ""]]:
     """Minimize ⟨S, M⟩ − log det M + rho·Σ|M_ab| for a positive definite S; return M and a status.
 
     The diagonal is penalized too. M has exact zeros. Each step costs one d×d eigendecomposition.

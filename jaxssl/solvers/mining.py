@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, ScalarLike
+from jaxtyping import Array, Float, Int
 
 from jaxssl.features.labels import Labels
 from jaxssl.graphs.neighbors import nearest_to
 from jaxssl.graphs.pairs import pair_distances
 from jaxssl.numerics import lapack
-from jaxssl.numerics.linalg import matmul
-from jaxssl.numerics.rows import row_keys
+from jaxssl.numerics.linalg import Number, matmul
+from jaxssl.numerics.rows import Mask, row_keys
 from jaxssl.solvers.triplets import Triplets
 
 _TARGETS, _IMPOSTORS, _POOL = 4, 8, 96
@@ -45,9 +45,9 @@ class SortedLabels(NamedTuple):
         def same_class(block: Array) -> Array:
             return (self.classes[block, None] == self.classes) & (self.classes >= 0)
 
-        return nearest_to(points, jnp.arange(len(points)), count, same_class).indices
+        return nearest_to(points, jnp.arange(len(points)), count, allowed=same_class).indices
 
-    def impostors(self, count: int, draw: ScalarLike = 0) -> Int[Array, "l count"]:
+    def impostors(self, count: int, draw: Number = 0) -> Int[Array, "l count"]:
         """An evenly spaced sample of the rows of other classes, or all of them. It differs with `draw`."""
         present = self.sizes > 0
         total, slots = present.sum(), jnp.arange(count)
@@ -57,15 +57,19 @@ class SortedLabels(NamedTuple):
         return jnp.where(slots < others, ((self.starts + self.sizes)[:, None] + spaced) % total, -1)
 
 
-def sort_labels(X: Float[Array, "n d"], labels: Labels) -> SortedLabels:
+def sort_labels(X: Float[Array, "n d"], labels: Labels, mask: Mask = None) -> SortedLabels:
     counts = labels.targets.sum(0).astype(int)
-    order = jnp.argsort(jnp.where(labels.present, 3 * labels.classes + row_keys(X)[labels.rows], jnp.inf))
+    order = jnp.argsort(
+        jnp.where(labels.present, 3 * labels.classes + row_keys(X, mask)[labels.rows], jnp.inf)
+    )
     classes = labels.classes[order]
     sizes = jnp.where(classes >= 0, counts[classes], 0)
     return SortedLabels(labels.rows[order], classes, (counts.cumsum() - counts)[classes], sizes)
 
 
-def mine_triplets(X: Float[Array, "n d"], labels: Labels, pilot: Callable[[Triplets], Array]) -> Triplets:
+def mine_triplets(
+    X: Float[Array, "n d"], labels: Labels, pilot: Callable[[Triplets], Array], mask: Mask
+) -> Triplets:
     """Give each labeled row 4 near classmates and 8 near rows of other classes, under a learned metric.
 
     `pilot(triplets)` returns a rough M. The first pilot sees random classmates, which find the directions
@@ -73,7 +77,7 @@ def mine_triplets(X: Float[Array, "n d"], labels: Labels, pilot: Callable[[Tripl
     clusters. Later ones choose by a running mean of the pilots' metrics: the nearest classmates, and the
     nearest of 96 sampled impostors. X must be centered. Each of the five rounds costs O(l²d) and a pilot.
     """
-    ordered = sort_labels(X, labels)
+    ordered = sort_labels(X, labels, mask)
     points = X[ordered.rows]
     identity = jnp.eye(X.shape[1], dtype=X.dtype)
 

@@ -1,103 +1,88 @@
-"""The closed-form solve of ELM and SS-ELM, for one setting."""
+"""The linear systems of ridge regression, and the test of whether rounding has spoiled a solution."""
 
-import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
-import chex
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, Scalar
+from jaxtyping import Array, Float, Int
 
-from jaxssl.features.hidden import Features
-from jaxssl.features.labels import Labels
-from jaxssl.graphs.laplacian import Laplacian, apply_laplacian
 from jaxssl.numerics import lapack
-from jaxssl.numerics.linalg import inner, matmul
+from jaxssl.numerics.linalg import matmul, scattered
 from jaxssl.numerics.status import Status, flag, flag_not_finite
-from jaxssl.solvers.gram import MEMORY_BUDGET, label_moments, roughness
+
+_MOST_ERROR = 0.01
 
 
 class Solution(NamedTuple):
-    """The output weights β, and how the solve ended."""
+    """What a solver of output weights returns.
+
+    Attributes:
+        coef: The output weights β, features × outputs.
+        status: A `Status` code, which says how the computation ended.
+
+    >>> import jax.numpy as jnp
+    >>> from jaxssl import Solution, Status
+    >>> coef, status = Solution(jnp.ones((2, 1)), Status.OK)
+    """
 
     coef: Float[Array, "h c"]
     status: Int[Array, ""]
 
 
-@jax.jit
-def solve_elm(H: Features, labels: Labels, C: Scalar | float) -> Solution:
-    """Minimize ½‖β‖² + (C/2) Σ w_i ‖y_i − h_i β‖² over the labeled rows, with w the labels' weights.
-
-    This is the extreme learning machine of Huang et al. It works in the smaller of h and l, at a cost of
-    O(lh·min(l, h)), and is differentiable in C.
-
-    >>> from jaxssl import real_labels
-    >>> labels = real_labels(jnp.array([[2.0], [9.0]]), jnp.array([True, False]))
-    >>> solve_elm(jnp.ones((2, 1)), labels, C=3.0).coef
-    Array([[1.5]], dtype=float32)
-    """
-    chex.assert_equal_shape_prefix(labels, 1)
-    if H.shape[1] <= len(labels.rows):
-        gram, cross = label_moments(H, labels)
-        return solve_in_units(C * gram, C * cross)
-    labeled, weights = H[labels.rows], C * labels.weights[:, None]
-    return _solve_in_rows(labeled, weights * inner(labeled, labeled), weights * labels.targets)
-
-
-@functools.partial(jax.jit, static_argnames=("laplacian_power", "memory_budget"))
-def solve_sselm(
-    H: Features,
-    laplacian: Laplacian,
-    labels: Labels,
-    C: Scalar | float,
-    lam: Scalar | float,
-    *,
-    laplacian_power: int = 1,
-    memory_budget: int = MEMORY_BUDGET,
+def solve_in_units(
+    gram: Float[Array, "h h"], cross: Float[Array, "h c"], sample: Float[Array, "m h"] | None = None
 ) -> Solution:
-    """Minimize ½‖β‖² + (C/2) Σ w_i ‖y_i − h_i β‖² + (lam/2) tr(βᵀHᵀLᵖHβ).
+    """Return β = (I + gram)⁻¹ cross, by one Cholesky factorization.
 
-    This is the semi-supervised ELM of Huang, Song, Gupta and Wu (2014). It works in the smaller of h and n,
-    at a cost of O(nh·min(n, h)), and is differentiable in C and lam. For many settings, see `factorize`.
-
-    >>> import jaxssl
-    >>> X, y = jnp.array([[0.0], [1.0], [8.0], [9.0]]), jnp.array([0, 0, 1, 1])
-    >>> H = jaxssl.hidden_features(jaxssl.random_layer(jax.random.key(0), X, n_hidden=20), X)
-    >>> L = jaxssl.graph_laplacian(jaxssl.neighbor_graph(jaxssl.nearest_neighbors(X, 1)))
-    >>> labels = jaxssl.class_labels(y, jnp.array([True, False, False, True]), n_classes=2)
-    >>> (H @ solve_sselm(H, L, labels, C=10.0, lam=1.0).coef).argmax(1)
-    Array([0, 0, 1, 1], dtype=int32)
+    Its error is judged on a `sample` of H's rows or, by default, on the rows that made `gram`.
     """
-    chex.assert_equal_shape_prefix(labels, 1)
-    n, h = H.shape
-    if h <= n:
-        gram, cross = label_moments(H, labels)
-        rough = roughness(H, laplacian, power=laplacian_power, memory_budget=memory_budget)
-        return solve_in_units(C * gram + lam * rough, C * cross)
-    stored = H[jnp.arange(n)]
-    kernel = inner(stored, stored)
-    weights = C * jnp.zeros((n, 1), H.dtype).at[labels.rows, 0].add(labels.weights)
-    targets = jnp.zeros((n, labels.targets.shape[1]), H.dtype).at[labels.rows].add(labels.targets)
-    weighted_kernel = weights * kernel + lam * apply_laplacian(laplacian, kernel, power=laplacian_power)
-    return _solve_in_rows(stored, weighted_kernel, weights * targets)
-
-
-def solve_in_units(gram: Float[Array, "h h"], cross: Float[Array, "h c"]) -> Solution:
-    """Return β = (I + gram)⁻¹ cross, by one Cholesky factorization."""
     factor = lapack.cholesky(jnp.eye(len(gram), dtype=gram.dtype) + gram, symmetrize_input=False)
-    return checked(lapack.cholesky_solve(factor, cross), jnp.trace(gram))
+    coef, size = lapack.cholesky_solve(factor, cross), jnp.sqrt(jnp.diag(gram))[:, None]
+
+    def error() -> Array:
+        change = lapack.cholesky_solve(factor, _rounding(size * jnp.linalg.norm(size * coef, axis=0)))
+        return _relative(factor.T if sample is None else sample, change, coef)
+
+    return checked(coef, jnp.trace(gram), error)
 
 
-def _solve_in_rows(H: Array, weighted_kernel: Array, targets: Array) -> Solution:
-    """Return β = Hᵀ(I + weighted_kernel)⁻¹ targets. The matrix is not symmetric."""
-    dual = lapack.solve(jnp.eye(len(H), dtype=H.dtype) + weighted_kernel, targets)
-    return checked(matmul(dual.T, H).T, jnp.trace(weighted_kernel))
+def solve_in_rows(
+    H: Float[Array, "n h"], weighted_kernel: Float[Array, "n n"], targets: Float[Array, "n c"], gains: Array
+) -> Solution:
+    """Return β = Hᵀ(I + weighted_kernel)⁻¹ targets, by one LU factorization: the matrix is not symmetric.
 
-
-def checked(coef: Array, trace: Float[Array, ""]) -> Solution:
-    """Flag a solution of (I + A)β = b, given tr A, when rounding in A is no longer small beside I.
-
-    A finite result proves nothing there. Every solver uses this test, so they agree on which settings fail.
+    `gains` says about how much the weighting has multiplied each row of HHᵀ, and with it its rounding.
     """
-    hopeless = trace * jnp.finfo(trace.dtype).eps > 0.02
-    return Solution(coef, jnp.where(hopeless, flag(True, Status.ILL_CONDITIONED), flag_not_finite(coef)))
+    factors = lapack.lu_factor(jnp.eye(len(H), dtype=H.dtype) + weighted_kernel)
+    dual = lapack.lu_solve(factors, targets)
+    coef = matmul(dual.T, H).T
+
+    def error() -> Array:
+        size = jnp.linalg.norm(H, axis=1, keepdims=True)
+        change = lapack.lu_solve(factors, _rounding(gains * size * jnp.linalg.norm(size * dual, axis=0)))
+        return _relative(H, matmul(change.T, H).T, coef)
+
+    return checked(coef, jnp.trace(weighted_kernel), error)
+
+
+def checked(coef: Array, trace: Float[Array, ""], error: Callable[[], Array]) -> Solution:
+    """Flag a solution of (I + A)β = b that rounding may have spoiled. A finite result proves nothing.
+
+    In float64 that is when rounding in A is no longer small beside I, which tr A tells, so that all solvers
+    agree on which settings fail. In float32 ordinary settings are past that point and still give good
+    outputs, so there the solver's estimate of its outputs' relative `error()` decides.
+    """
+    rounding = trace * jnp.finfo(trace.dtype).eps
+    spoiled = rounding > 0.02
+    if trace.dtype != jnp.float64:
+        spoiled &= ~(error() < _MOST_ERROR) | (rounding > 1e4)
+    return Solution(coef, jnp.where(spoiled, flag(True, Status.ILL_CONDITIONED), flag_not_finite(coef)))
+
+
+def _rounding(sizes: Float[Array, "n c"]) -> Float[Array, "n c"]:
+    """A typical draw of the rounding errors in sums of these sizes."""
+    return 2 * jnp.finfo(sizes.dtype).eps * sizes * scattered(len(sizes), sizes.shape[1], sizes.dtype)
+
+
+def _relative(H: Array, change: Array, coef: Array) -> Array:
+    return jnp.linalg.norm(matmul(H, change)) / (jnp.linalg.norm(matmul(H, coef)) + jnp.finfo(H.dtype).tiny)

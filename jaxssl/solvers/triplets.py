@@ -1,6 +1,5 @@
 """Triplets (i, j, k), each asking that row i be nearer to row j than to row k, and their hinge loss."""
 
-import functools
 from typing import NamedTuple
 
 import chex
@@ -9,49 +8,80 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxssl.features.labels import Labels
+from jaxssl.features.labels import Labels, class_capacity
 from jaxssl.graphs.pairs import pair_distances, pair_scatter
+from jaxssl.numerics.compiled import jit
 
 
 class Triplets(NamedTuple):
-    """Each anchor with every one of its `near` and every one of its `far`. Entries of -1 are padding."""
+    """Each anchor with every one of its `near` and every one of its `far`. Entries of -1 are padding.
+
+    Attributes:
+        rows: The rows of X that take part. The other fields hold positions in this list.
+        near: For each anchor, the rows that should be near it.
+        far: For each anchor, the rows that should be farther.
+        anchors: The anchors. By default, each of `rows` is one in turn.
+
+    >>> from jaxssl import listed_triplets
+    >>> int(listed_triplets([[7, 2, 40], [2, 7, 40]]).size)
+    2
+    """
 
     rows: Int[Array, "l"]
-    """The rows of X that take part. The other fields hold positions in this list."""
     near: Int[Array, "a p"]
     far: Int[Array, "a q"]
     anchors: Int[Array, "a"] | None = None
-    """By default, each of `rows` in turn."""
 
     @property
     def size(self) -> Int[Array, ""]:
         return ((self.near >= 0).sum(1) * (self.far >= 0).sum(1)).sum()
 
 
-@functools.partial(jax.jit, static_argnames="largest_class")
 def label_triplets(labels: Labels, *, largest_class: int | None = None) -> Triplets:
     """Return every (i, j, k) of labeled rows with i ≠ j and y_i = y_j ≠ y_k.
 
-    A row that is alone in its class appears only as k. `largest_class` must be at least the most labels in
-    one class; giving it saves work.
+    A row that is alone in its class appears only as k. The arrays hold l² × `largest_class` triplets.
 
-    >>> from jaxssl.features.labels import class_labels
+    Args:
+        labels: The labeled rows, from `class_labels`.
+        largest_class: At least the most labels in one class; `class_labels` finds it unless its input is
+            traced. Too small a value raises a ValueError or, for traced labels, gives no triplets at all, so
+            that a fit ends with the status NO_TRIPLETS.
+
+    >>> import jax.numpy as jnp
+    >>> from jaxssl import class_labels, label_triplets
     >>> int(label_triplets(class_labels(jnp.array([0, 0, 1]), jnp.ones(3, bool), n_classes=2)).size)
     2
     """
+    if not isinstance(labels.targets, jax.core.Tracer):
+        largest = int(np.nan_to_num(np.asarray(labels.targets)).sum(0).max())
+        if largest_class is not None and largest_class < largest:
+            raise ValueError(
+                f"A class has {largest} labels, but largest_class={largest_class}. Leave it out."
+            )
+        largest_class = largest_class or class_capacity(largest)
+    return _all_triplets(labels, largest_class=largest_class or labels.largest_class or len(labels.rows))
+
+
+@jit
+def _all_triplets(labels: Labels, *, largest_class: int) -> Triplets:
     classes, positions = labels.classes, jnp.arange(len(labels.rows))
     both = labels.present[:, None] & labels.present
     same = classes[:, None] == classes
     mates = both & same & (positions[:, None] != positions)
-    slots = jnp.arange(max((largest_class or len(positions)) - 1, 1))
+    slots = jnp.arange(max(largest_class - 1, 1))
     found = (jnp.cumsum(mates, 1)[:, None] <= slots[:, None]).sum(2)  # where each row's next mate stands
-    near = jnp.where(found < len(positions), found, -1)
+    near = jnp.where((found < len(positions)) & (mates.sum(1).max() <= len(slots)), found, -1)
     return Triplets(labels.rows, near, jnp.where(both & ~same, positions, -1))
 
 
 def listed_triplets(triplets: Int[ArrayLike, "t 3"]) -> Triplets:
-    """Pack your own triplets, given as rows of X. The shapes depend on the values: call it outside jit.
+    """Pack your own triplets. The shapes depend on the values, so call it outside `jit`.
 
+    Args:
+        triplets: Positions (i, j, k) in X, each asking that row i be nearer to row j than to row k.
+
+    >>> from jaxssl import listed_triplets
     >>> listed_triplets([[7, 2, 40]]).rows.tolist()
     [2, 7, 40]
     """
@@ -60,12 +90,19 @@ def listed_triplets(triplets: Int[ArrayLike, "t 3"]) -> Triplets:
     return Triplets(rows, positions[:, 1:2], positions[:, 2:], positions[:, 0])  # type: ignore[arg-type]
 
 
-@jax.jit
+@jit
 def triplet_loss(X: Float[Array, "n d"], M: Float[Array, "d d"], triplets: Triplets) -> Float[Array, ""]:
     """Return the mean of [1 + D_ij − D_ik]₊ over the triplets, with D_ij = (x_i − x_j)ᵀM(x_i − x_j).
 
     It is differentiable in X and M. Costs O(ld² + l²d), and one addition for each triplet.
 
+    Args:
+        X: The rows, n×d.
+        M: A symmetric matrix, d×d.
+        triplets: From `label_triplets` or `listed_triplets`.
+
+    >>> import jax.numpy as jnp
+    >>> from jaxssl import listed_triplets, triplet_loss
     >>> X = jnp.array([[0.0], [1.0], [0.5]])
     >>> float(triplet_loss(X, jnp.eye(1), listed_triplets([[0, 1, 2]])))
     1.75
@@ -91,7 +128,7 @@ def excesses(
 
 
 def mean_hinge(excess: Float[Array, "... a p q"], triplets: Triplets) -> Float[Array, "..."]:
-    return jnp.maximum(1 + excess, 0).sum((-3, -2, -1)) / jnp.maximum(triplets.size, 1)
+    return jax.nn.relu(1 + excess).sum((-3, -2, -1)) / jnp.maximum(triplets.size, 1)
 
 
 def triplet_scatter(

@@ -1,16 +1,29 @@
 """The axes of a grid: from what users write, and to the coordinates of a result."""
 
+import dataclasses
+import json
 import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+import xarray as xr
 
-from jaxssl.core.grid import Along
 
-DEVICE_AXIS = "cells"
-CHUNK_BUDGET = 2**26
-"""The default working memory of one chunk of cells, in bytes. On a CPU, larger chunks are no faster."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class Along:
+    """A value that varies along an axis: a list, which is looped, or an array, which is vmapped."""
+
+    axis: str
+    values: Any
+
+
+class _Spelled(str):
+    """The text of a value that can't be a coordinate, such as a dict or an estimator, with the value."""
+
+    value: Any
 
 
 def listed(grid: Mapping[str, Any]) -> dict[str, list]:
@@ -18,24 +31,59 @@ def listed(grid: Mapping[str, Any]) -> dict[str, list]:
     for name, values in grid.items():
         if isinstance(values, str) or not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
             raise ValueError(f"The grid's {name!r} must be a list of values; got {values!r}.")
-        axes[name] = list(np.asarray(values) if hasattr(values, "__array__") else values)
+        axes[name] = list(
+            np.asarray(values) if hasattr(values, "__array__") and not _is_key(values) else values
+        )
         if not axes[name]:
             raise ValueError(f"The grid's {name!r} has no values.")
     return axes
 
 
-def along(axis: str, values: list) -> Along:
-    """Numbers and arrays of one shape are stacked, so that they can be vmapped; anything else is looped."""
+def along(axis: str, values: list) -> Any:
+    """Stack numbers, arrays or pytrees of one shape, so that they can be vmapped. Anything else is looped."""
+    leaves, structures = zip(*map(jax.tree.flatten, values), strict=True)
     numeric = all(
-        isinstance(value, numbers.Real | np.ndarray) and not isinstance(value, bool) for value in values
+        isinstance(leaf, numbers.Real | np.ndarray | jax.Array) and not isinstance(leaf, bool)
+        for each in leaves
+        for leaf in each
     )
-    return Along(axis, np.array(values) if numeric and len(set(map(np.shape, values))) == 1 else values)
+    if (
+        not (numeric and leaves[0])
+        or len({(tree, *map(np.shape, each)) for tree, each in zip(structures, leaves, strict=True)}) > 1
+    ):
+        return Along(axis, values)
+    return jax.tree.map(
+        lambda *each: Along(axis, jnp.stack(each) if _is_key(each[0]) else np.array(each)), *values
+    )
 
 
-def coordinate(values: list) -> np.ndarray:
-    """Label an axis by its numbers or strings, arrays by their position, and anything else by its text."""
-    if all(isinstance(value, numbers.Real | np.bool_) for value in values):
-        return np.array(values)
-    if any(isinstance(value, np.ndarray) for value in values):
-        return np.arange(len(values))
-    return np.array([str(value) for value in values])
+def coordinate(name: str, values: list) -> xr.Variable:
+    """Label an axis by its values, so that `as_given` can tell what they were."""
+    values = [value.item() if isinstance(value, np.generic) else value for value in values]
+    kinds = set(map(type, values))
+    if kinds == {int, float}:  # to some estimators 1 and 1.0 are different settings
+        return xr.Variable(
+            name, np.array(values), {"integers": json.dumps([each for each in values if type(each) is int])}
+        )
+    if len(kinds) == 1 and kinds <= {int, float, bool, str}:
+        return xr.Variable(name, np.array(values))
+    return xr.Variable(name, np.fromiter(map(_label, values), object))
+
+
+def as_given(point: xr.DataArray) -> Any:
+    value = point.item()
+    if isinstance(value, _Spelled):
+        return value.value
+    return int(value) if value in json.loads(point.attrs.get("integers", "[]")) else value
+
+
+def _label(value: Any) -> Any:
+    if value is None or isinstance(value, numbers.Real | str):
+        return value
+    spelled = _Spelled(value)
+    spelled.value = value
+    return spelled
+
+
+def _is_key(value: Any) -> bool:
+    return isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)

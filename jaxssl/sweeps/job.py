@@ -1,6 +1,7 @@
 """A sweep's checked inputs."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,17 +11,18 @@ from sklearn.utils.validation import has_fit_parameter
 
 from jaxssl.estimators.base import Estimator
 from jaxssl.estimators.coding import Targets, read_targets, require_two_classes
-from jaxssl.estimators.inputs import Table, check_graph, check_table
+from jaxssl.estimators.inputs import check_graph
 from jaxssl.estimators.settings import checked_settings
 from jaxssl.sweeps.axes import listed
 from jaxssl.sweeps.scoring import Task
-from jaxssl.sweeps.splits import Splits
+from jaxssl.sweeps.splits import Splits, row_copies
 
 
 @dataclasses.dataclass(frozen=True)
 class Job:
     estimator: Any
-    X: Table
+    X: Any
+    """As the user gave it."""
     targets: Targets
     splits: Splits
     axes: dict[str, list]
@@ -36,14 +38,20 @@ class Job:
     def shape(self) -> tuple[int, ...]:
         return len(self.splits), *map(len, self.axes.values())
 
-    def scored(self, splits: Any) -> dict[str, np.ndarray]:
-        """The rows of these splits on which each error is taken: never those whose label isn't known."""
-        masks = {name: getattr(self.splits, name) for name in ("unlabeled", "validation", "test")}
-        nowhere = np.zeros_like(self.splits.labeled)
-        return {
-            name: (nowhere if mask is None else mask)[splits] & self.targets.labeled
-            for name, mask in masks.items()
-        }
+    @functools.cached_property
+    def scored(self) -> dict[str, np.ndarray]:
+        """The rows on which each error is taken, splits × rows. A copy of a labeled row is not held out."""
+        splits, known = self.splits, self.targets.labeled
+        masks = {"unlabeled": splits.unlabeled & known} | dict.fromkeys(
+            ["validation", "test"], np.zeros_like(splits.labeled)
+        )
+        if held_out := {
+            name: mask for name, mask in vars(splits).items() if name in masks and mask is not None
+        }:
+            copies = row_copies(self.X)
+            seen = np.array([np.isin(copies, copies[labeled]) for labeled in splits.labeled])
+            masks |= {name: mask & known & ~seen for name, mask in held_out.items()}
+        return masks
 
     def graph_of(self, rows: np.ndarray) -> Any:
         return self.graph[rows][:, rows]
@@ -60,19 +68,33 @@ def checked_job(estimator: Any, X: Any, y: Any, splits: Splits, grid: Mapping[st
         estimator.set_params(**checked_settings(estimator))
     if graph is not None and not has_fit_parameter(estimator, "graph"):
         raise ValueError(f"{type(estimator).__name__} takes no graph.")
-    X = check_table(X)
-    targets = read_targets(y, X.shape[0], regression=is_regressor(estimator))
+    X = X.tocsr() if hasattr(X, "tocsr") else X
+    n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+    targets = read_targets(y, n_rows, regression=is_regressor(estimator))
     if targets.classes is not None:
         require_two_classes(targets.classes)
     if not isinstance(splits, Splits):
         raise TypeError(
             f"splits must be a Splits, such as few_label_splits returns; got {type(splits).__name__}."
         )
-    if splits.labeled.shape[1] != X.shape[0]:
-        raise ValueError(f"The splits cover {splits.labeled.shape[1]} rows, but X has {X.shape[0]}.")
+    if splits.labeled.shape[1] != n_rows:
+        raise ValueError(f"The splits cover {splits.labeled.shape[1]} rows, but X has {n_rows}.")
     if (unknown_labels := np.argwhere(splits.labeled & ~targets.labeled)).size:
         split, row = unknown_labels[0]
         raise ValueError(f"Split {split} labels row {row}, but y holds no label for that row.")
     if not splits.labeled.any(1).all():
         raise ValueError(f"Split {splits.labeled.any(1).argmin()} has no labeled row.")
-    return Job(estimator, X, targets, splits, axes, None if graph is None else check_graph(graph, X.shape[0]))
+    _settle(estimator, axes, targets, splits.labeled)
+    return Job(estimator, X, targets, splits, axes, None if graph is None else check_graph(graph, n_rows))
+
+
+def _settle(estimator: Any, axes: dict[str, list], targets: Targets, masks: np.ndarray) -> None:
+    """Make every choice that would otherwise vary among the splits, also inside a pipeline."""
+    parts = {"": estimator} | {f"{name}__": part for name, part in estimator.get_params().items()}
+    for prefix, part in parts.items():
+        for name, value in part.get_params(deep=False).items() if isinstance(part, Estimator) else ():
+            part.set_params(**{name: part._settled(name, value, targets, masks)})
+            if prefix + name in axes:
+                axes[prefix + name] = [
+                    part._settled(name, each, targets, masks) for each in axes[prefix + name]
+                ]

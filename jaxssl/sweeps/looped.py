@@ -1,40 +1,38 @@
-"""Sweeping any scikit-learn estimator by a plain loop."""
+"""Sweeping any scikit-learn estimator by a plain loop, on the user's own X and labels."""
 
 import warnings
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
+from sklearn.utils import _safe_indexing, get_tags
 
 from jaxssl.estimators.base import Estimator
-from jaxssl.estimators.inputs import round_up
+from jaxssl.estimators.coding import label_sizes, make_labels
+from jaxssl.estimators.resources import in_float64
 from jaxssl.numerics.status import Status
 from jaxssl.sweeps.checkpoints import Cells
 from jaxssl.sweeps.job import Job
-from jaxssl.sweeps.scoring import embedding_classes, error
+from jaxssl.sweeps.scoring import error, nearest_label
 
 _PROBE_ROWS = 100
 
 
 def sweep_loop(job: Job, cells: Cells, use_unlabeled: bool | None) -> None:
-    if use_unlabeled is None:
-        use_unlabeled = _takes_unlabeled(job)
+    names, use_unlabeled = _labeling(job, use_unlabeled)
     failures: list[Exception] = []
     for split, *point in np.ndindex(job.shape):
         positions = [[i] for i in (split, *point)]
         if cells.finished(positions):
             continue
-        settings = {name: values[i] for (name, values), i in zip(job.axes.items(), point, strict=True)}
         rows = job.splits.training[split] if use_unlabeled else job.splits.labeled[split]
         try:
-            errors = _errors(job, clone(job.estimator).set_params(**clone(settings, safe=False)), split, rows)
+            errors = _errors(job, _fit(job, point, split, rows, names), split, rows, names)
         except Exception as failure:  # someone else's code may raise anything, and the other cells go on
             failures.append(failure)
-            errors = {f"{name}_error": np.nan for name in job.scored(split)} | {
-                "status": np.int32(Status.REFUSED)
-            }
+            errors = {f"{name}_error": np.nan for name in job.scored} | {"status": np.int32(Status.REFUSED)}
         cells.store(positions, errors)
     if len(failures) == np.prod(job.shape):
         raise failures[0]
@@ -42,46 +40,109 @@ def sweep_loop(job: Job, cells: Cells, use_unlabeled: bool | None) -> None:
         warnings.warn(f"{len(failures)} cells failed. The first: {failures[0]!r}", stacklevel=3)
 
 
-def _fit(job: Job, estimator: Any, split: int, rows: np.ndarray) -> Any:
-    values, hidden = job.targets.values.copy(), ~job.splits.labeled[split]
-    values[hidden] = np.nan if job.task == "regression" else -1
-    y = values[rows, 0] if values.shape[1:] == (1,) else values[rows]
-    return estimator.fit(job.X[rows], y, **({} if job.graph is None else {"graph": job.graph_of(rows)}))
-
-
-def _errors(job: Job, estimator: Any, split: int, rows: np.ndarray) -> dict[str, Any]:
-    model, truth = _fit(job, estimator, split, rows), job.targets.values
-    if job.task == "embedding":
-        outputs = np.asarray(model.transform(job.X), float)
-        labeled = job.splits.labeled[split]
-        predicted = embedding_classes(
-            outputs, truth, labeled, n_classes=int(truth.max()) + 1, size=round_up(labeled.sum())
-        )
+def _fit(job: Job, point: list[int], split: int, rows: np.ndarray, names: Any) -> Any:
+    """Fit on these rows, with the classes called `names`."""
+    settings = {name: values[i] for (name, values), i in zip(job.axes.items(), point, strict=True)}
+    estimator = clone(job.estimator).set_params(**clone(settings, safe=False))
+    values, hidden = job.targets.values[rows], ~job.splits.labeled[split, rows]
+    if job.task == "regression":
+        y = np.where(hidden[:, None], np.nan, values).squeeze(1 if values.shape[1] == 1 else ())
+    elif hidden.any():
+        y = np.append(names, np.array([-1], np.int8 if names.dtype.kind in "biuf" else object))[
+            np.where(hidden, -1, values)
+        ]
     else:
-        outputs = predicted = np.array(model.predict(job.X)).reshape(truth.shape)
-        if hasattr(model, "transduction_"):
-            predicted[rows] = np.reshape(model.transduction_, truth[rows].shape)
-    errors = {f"{name}_error": error(predicted, truth, mask) for name, mask in job.scored(split).items()}
+        y = names[values]
+    if names is not None and _holds_minus_one(names) and _is_ours(job):
+        y = np.ma.array(y, mask=hidden)
+    X = _safe_indexing(_columns(job, rows), np.flatnonzero(rows))
+    return estimator.fit(X, y, **({} if job.graph is None else {"graph": job.graph_of(rows)}))
+
+
+def _errors(job: Job, model: Any, split: int, rows: np.ndarray, names: Any) -> dict[str, Any]:
+    truth: Any
+    outputs: Any
+    predicted: Any
+    truth, labeled, X = job.targets.values, job.splits.labeled[split], _columns(job, rows)
+    if job.task == "embedding":
+        embedding = model.transform(X)
+        outputs = np.asarray(embedding.toarray() if scipy.sparse.issparse(embedding) else embedding, float)
+        with in_float64():
+            predicted = nearest_label(
+                outputs, make_labels(truth, labeled, **label_sizes(job.targets, labeled[None]))
+            )
+    else:
+
+        def read(answers: Any) -> np.ndarray:
+            if job.task == "regression":
+                return np.array(answers, float).reshape(-1, truth.shape[1])
+            codes = {name: code for code, name in enumerate(names.tolist())}
+            return np.array([codes.get(answer, -1) for answer in np.ravel(answers).tolist()])
+
+        outputs = predicted = read(model.predict(X))
+        # A subclass's own `predict` outranks the `transduction_` that it inherits.
+        if (
+            hasattr(model, "transduction_")
+            and sum("predict" in vars(kind) for kind in type(model).__mro__) == 1
+        ):
+            spread = read(model.transduction_)
+            if len(spread) == rows.sum():  # self-training leaves the rows that it doubts unlabeled
+                predicted[rows] = (
+                    spread if job.task == "regression" else np.where(spread < 0, predicted[rows], spread)
+                )
+    with in_float64():
+        errors = {f"{name}_error": error(predicted, truth, mask[split]) for name, mask in job.scored.items()}
     return errors | {"status": np.int32(Status.OK if np.isfinite(outputs).all() else Status.NOT_FINITE)}
 
 
-def _takes_unlabeled(job: Job) -> bool:
-    """Whether the estimator knows that -1 or NaN marks an unlabeled row. scikit-learn has no tag for it."""
-    last = job.estimator[-1] if isinstance(job.estimator, Pipeline) else job.estimator
-    if isinstance(last, Estimator) or type(last).__module__.startswith("sklearn.semi_supervised"):
-        return True
-    if job.task == "embedding":
-        return not get_tags(last).target_tags.required
+def _columns(job: Job, rows: np.ndarray) -> Any:
+    """X; or, if it is a precomputed kernel, its columns for the rows of the fit."""
+    pairwise = get_tags(job.estimator).input_tags.pairwise
+    return _safe_indexing(job.X, np.flatnonzero(rows), axis=1) if pairwise else job.X
+
+
+def _labeling(job: Job, use_unlabeled: bool | None) -> tuple[Any, bool]:
+    """Return what to call the classes, and whether the estimator is given the unlabeled rows.
+
+    The classes keep the user's names, unless the estimator can't take those beside -1, the mark of an
+    unlabeled row. scikit-learn has no tag for either question, so a small trial fit answers them.
+    """
+    own, last = job.targets.classes, _last_step(job)
+    if use_unlabeled is False or _is_ours(job):
+        return own, use_unlabeled is not False
+    if job.task == "embedding" and use_unlabeled is None:
+        return own, not get_tags(last).target_tags.required
+    expected = bool(use_unlabeled) or type(last).__module__.startswith("sklearn.semi_supervised")
+    choices: list = [own] if own is None else [own, np.arange(len(own))][_holds_minus_one(own) :]
+    if expected and (own is None or choices[0].dtype.kind in "biuf"):
+        return choices[0], True
+    for names in choices:
+        if _takes_unlabeled(job, names, expected):
+            return names, True
+    return choices[-1] if expected else own, expected
+
+
+def _takes_unlabeled(job: Job, names: Any, expected: bool) -> bool:
     unlabeled = job.splits.unlabeled[0]
     rows = job.splits.labeled[0] | (unlabeled & (np.cumsum(unlabeled) <= _PROBE_ROWS))
-    probe = clone(job.estimator).set_params(
-        **clone({name: values[0] for name, values in job.axes.items()}, safe=False)
-    )
     try:
         with warnings.catch_warnings(action="ignore"):
-            _fit(job, probe, 0, rows)
-            if job.task == "regression":
-                return bool(np.isfinite(probe.predict(job.X[rows])).all())
-            return -1 not in (probe.classes_ if hasattr(probe, "classes_") else probe.predict(job.X[rows]))
-    except ValueError:
+            probe = _fit(job, [0] * len(job.axes), 0, rows, names)
+            if expected or (hasattr(probe, "classes_") and names is not None):
+                return expected or not _holds_minus_one(probe.classes_)
+            answers = probe.predict(_safe_indexing(_columns(job, rows), np.flatnonzero(rows)))
+            return bool(np.isfinite(answers).all()) if names is None else not _holds_minus_one(answers)
+    except (ValueError, TypeError):
         return False
+
+
+def _holds_minus_one(labels: Any) -> bool:
+    return not {-1, "-1"}.isdisjoint(np.ravel(labels).tolist())
+
+
+def _last_step(job: Job) -> Any:
+    return job.estimator[-1] if isinstance(job.estimator, Pipeline) else job.estimator
+
+
+def _is_ours(job: Job) -> bool:
+    return isinstance(_last_step(job), Estimator)

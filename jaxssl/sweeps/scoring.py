@@ -1,40 +1,61 @@
-"""The stages that turn a cell's outputs into its errors."""
+"""From a cell's outputs to its errors."""
 
-import functools
 from typing import Literal
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxssl.features.labels import Labels, class_labels
+from jaxssl.features.labels import Labels
 from jaxssl.numerics.blocks import block_size, map_blocks
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.distances import squared_distances
+from jaxssl.numerics.rows import Rows, copy_groups
 from jaxssl.numerics.status import flag_not_finite, usable
 
 Task = Literal["classification", "regression", "embedding"]
 
 
+@jit
 def cell_errors(
     outputs: Float[Array, "n c"],
     status: Int[Array, ""],
     labels: Labels,
     truth: Array,
     scored: dict[str, Bool[Array, "n"]],
-    left_out: Float[Array, "l c"] | None = None,
     *,
     task: Task,
 ) -> dict[str, Array]:
     """Return the status, and the error on each set of `scored` rows: a fraction, or an RMSE."""
     predicted = nearest_label(outputs, labels) if task == "embedding" else _decide(outputs, task)
     errors = {f"{name}_error": error(predicted, truth, rows) for name, rows in scored.items()}
-    if left_out is not None:
-        errors["loo_error"] = error(_decide(left_out, task), _decide(labels.targets, task), labels.present)
-        errors["loo_residual"] = error(left_out, labels.targets, labels.present)
     return errors | {"status": jnp.maximum(status, usable(status) * flag_not_finite(outputs.sum()))}
 
 
-@jax.jit
+@jit
+def testable_labels(X: Rows, labels: Labels, *, task: Task) -> Bool[Array, "l"]:
+    """The labels that leaving one out can test: those with a classmate that is not a copy.
+
+    A class's only label is wrong in every cell once it is left out, and is least wrong in the cells that
+    learn nothing. Unless most classes can be tested none is, since a cell could win by ignoring the others.
+    """
+    distinct = labels.present & (copy_groups(X, labels.rows, labels.present) == jnp.arange(len(labels.rows)))
+    if task == "regression":
+        return labels.present & (distinct.sum() > 1)
+    testable = (distinct[:, None] * labels.targets).sum(0) > 1
+    return labels.present & testable[labels.classes] & (2 * testable.sum() > len(testable))
+
+
+@jit
+def left_out_errors(
+    left_out: Float[Array, "l c"], labels: Labels, tested: Array, *, task: Task
+) -> dict[str, Array]:
+    return {
+        "loo_error": error(_decide(left_out, task), _decide(labels.targets, task), tested),
+        "loo_residual": error(left_out, labels.targets, tested),
+    }
+
+
+@jit
 def error(predicted: Array, truth: Array, rows: Bool[Array, "n"]) -> Float[Array, ""]:
     """The share of wrong classes, or the RMSE of rows of real values. NaN where there are no `rows`."""
     if truth.ndim == 1:
@@ -42,6 +63,7 @@ def error(predicted: Array, truth: Array, rows: Bool[Array, "n"]) -> Float[Array
     return jnp.sqrt(jnp.mean(((predicted - truth) ** 2).mean(1), where=rows))
 
 
+@jit
 def nearest_label(embedding: Float[Array, "n m"], labels: Labels) -> Int[Array, "n"]:
     """The class of each row's nearest labeled row."""
     embedding = embedding - embedding.mean(0)
@@ -56,13 +78,6 @@ def nearest_label(embedding: Float[Array, "n m"], labels: Labels) -> Int[Array, 
         return labels.classes[tied.argmax(1)]
 
     return map_blocks(nearest, len(embedding), block_size(len(known)))
-
-
-@functools.partial(jax.jit, static_argnames=("n_classes", "size"))
-def embedding_classes(
-    embedding: Array, y: Array, labeled: Array, *, n_classes: int, size: int
-) -> Int[Array, "n"]:
-    return nearest_label(embedding, class_labels(y, labeled, n_classes=n_classes, size=size))
 
 
 def _decide(outputs: Array, task: Task) -> Array:

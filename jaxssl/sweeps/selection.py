@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from jaxssl.sweeps.axes import as_given
+
 _HONEST = ("validation_error", "loo_error", "loo_residual")
 _REPEATS = ("split", "random_state")
 
@@ -13,11 +15,17 @@ _REPEATS = ("split", "random_state")
 def select_best(result: xr.Dataset, by: str | None = None, *, keep: Collection[str] = _REPEATS) -> xr.Dataset:
     """Return, for each split and seed, the cell with the lowest validation or leave-one-out error.
 
-    `by` is "validation_error", "loo_error" or "loo_residual"; by default, the first of them that the result
-    holds. The later ones break ties. The dimensions in `keep` are not chosen among, and the chosen settings
-    become coordinates. Each split chooses alone, because one split's labeled rows are scored in another.
-    A failed cell is chosen only if all failed, and then its errors are NaN.
+    The chosen settings become coordinates. Each split chooses alone, because one split's labeled rows are
+    scored in another. A failed cell is chosen only if all failed, and then its errors are NaN.
 
+    Args:
+        result: What `sweep` returned.
+        by: "validation_error", "loo_error" or "loo_residual". By default it is the first of them that every
+            split has. The later ones break ties.
+        keep: The dimensions that are not chosen among.
+
+    >>> import xarray as xr
+    >>> from jaxssl import select_best
     >>> errors = {"loo_error": (("split", "C"), [[0.2, 0.1]]), "ok": (("split", "C"), [[True, True]])}
     >>> select_best(xr.Dataset(errors, {"C": [1.0, 10.0]}))["C"].values
     array([10.])
@@ -43,13 +51,23 @@ def best_settings(result: xr.Dataset, by: str | None = None) -> dict[str, Any]:
     """Return the settings with the lowest validation or leave-one-out error, averaged over splits and seeds.
 
     They suit `estimator.set_params(**settings)`. To report an error, use `select_best` instead.
+
+    Args:
+        result: What `sweep` returned.
+        by: The error to choose by, as for `select_best`.
+
+    >>> import xarray as xr
+    >>> from jaxssl import best_settings
+    >>> errors = {"loo_error": (("split", "C"), [[0.2, 0.1]]), "ok": (("split", "C"), [[True, True]])}
+    >>> best_settings(xr.Dataset(errors, {"C": [1.0, 10.0]}))
+    {'C': 10.0}
     """
     repeats = [name for name in _REPEATS if name in result.dims]
     mean = result[_criteria(result, by)].mean(repeats).assign(ok=result["ok"].all(repeats))
     best = select_best(mean, by)
     if not best["ok"]:
         raise ValueError("Every setting failed on some split or seed; the result's `status` says why.")
-    return {str(name): best[name].item() for name in mean["ok"].dims}
+    return {str(name): as_given(best[name]) for name in mean["ok"].dims}
 
 
 def _criteria(result: xr.Dataset, by: str | None) -> list[str]:
@@ -59,9 +77,17 @@ def _criteria(result: xr.Dataset, by: str | None) -> list[str]:
         )
     if not result["ok"].any():
         raise ValueError("Every cell failed; the result's `status` says why.")
-    present = [name for name in _HONEST if name in result and result[name].notnull().any()]
+    ok = result["ok"]
+    others = [name for name in ok.dims if name != "split"]
+    present = [
+        name
+        for name in _HONEST
+        if name in result and (result[name].notnull().any(others) | ~ok.any(others)).all()
+    ]
     if not present or by not in (None, *present):
         raise ValueError(
-            f"The result has no {by or 'validation or leave-one-out error'}. Give the splits validation rows."
+            f"Some split has no {by or 'validation or leave-one-out error'}. "
+            "Give the splits validation rows. Leaving one out needs a least-squares method, and at least "
+            "two different labeled rows in most classes."
         )
     return present[present.index(by) if by else 0 :]

@@ -5,9 +5,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
+from sklearn.utils import _safe_indexing
 
 from jaxssl.estimators.coding import class_targets, real_targets, unlabeled_rows
+from jaxssl.estimators.inputs import as_rows, check_table
+from jaxssl.estimators.resources import in_float64
+from jaxssl.numerics.compiled import jit
+from jaxssl.numerics.rows import copy_groups
+
+_copy_groups: Any = jit(copy_groups)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -16,6 +24,12 @@ class Splits:
 
     Validation and test rows stay out of the fit altogether, its scaling and graph included.
 
+    Attributes:
+        labeled: The rows whose labels a fit sees.
+        validation: The rows that settings may be chosen by, or None.
+        test: The rows that only score a fit, or None.
+
+    >>> from jaxssl import Splits
     >>> Splits([[True, False, False]], test=[[False, False, True]]).unlabeled
     array([[False,  True, False]])
     """
@@ -65,10 +79,19 @@ def few_label_splits(
 ) -> Splits:
     """Draw labeled rows: `per_class` from each class or, as for regression, `n_labeled` from all rows.
 
-    `validation` and `test` are numbers of rows or, below one, shares of them. They are drawn once and held
-    out of every split, so all splits share one graph and one factorization. Rows without a label in `y` are
-    never drawn.
+    Validation and test rows are drawn once and held out of every split, so all splits share one graph and
+    one factorization.
 
+    Args:
+        y: The true labels. Rows without one are never drawn.
+        per_class: How many rows of each class to label.
+        n_splits: How many draws to make.
+        seed: The seed of the draws.
+        n_labeled: How many rows to label, whatever their class.
+        validation: The number of validation rows or, below one, their share.
+        test: The number of test rows or, below one, their share.
+
+    >>> from jaxssl import few_label_splits
     >>> few_label_splits([0, 0, 0, 1, 1, 1], per_class=2, n_splits=3).labeled.sum(1)
     array([4, 4, 4])
     """
@@ -109,9 +132,16 @@ class LabeledKFold(BaseCrossValidator):
     """Cross-validation for `GridSearchCV` and its kin that folds only the labeled rows.
 
     Unlabeled rows always train. Each class, or for regression each range of values, is spread over the folds.
+    Labeled rows that are copies of each other stay in one fold, so that no fold is tested on what it learned.
 
+    Args:
+        n_splits: The number of folds.
+        random_state: The seed of the folds.
+
+    >>> import numpy as np
+    >>> from jaxssl import LabeledKFold
     >>> y = np.array([0, 0, -1, 1, 1, -1])
-    >>> [y[test].tolist() for _, test in LabeledKFold(2).split(y, y)]
+    >>> [y[test].tolist() for _, test in LabeledKFold(2).split(np.arange(6.0)[:, None], y)]
     [[0, 1], [0, 1]]
     """
 
@@ -126,13 +156,32 @@ class LabeledKFold(BaseCrossValidator):
         if y is None:
             raise ValueError("LabeledKFold needs y, to tell which rows are labeled.")
         rows = np.random.default_rng(self.random_state).permutation(np.flatnonzero(_known(y)))
-        if not 2 <= self.n_splits <= len(rows):
-            raise ValueError(f"n_splits must be from 2 to the {len(rows)} labeled rows; got {self.n_splits}.")
-        values = np.asarray(y)[rows].reshape(len(rows), -1)[:, 0]
-        rows = rows[np.argsort(values, kind="stable")]
-        return (rows[fold :: self.n_splits] for fold in range(self.n_splits))
+        rows = rows[np.argsort(np.asarray(y)[rows].reshape(len(rows), -1)[:, 0], kind="stable")]
+        distinct, groups = np.unique(row_copies(_safe_indexing(X, rows)), return_inverse=True)
+        if not 2 <= self.n_splits <= len(distinct):
+            raise ValueError(
+                f"n_splits must be from 2 to the {len(distinct)} different labeled rows; got {self.n_splits}."
+            )
+        return (rows[groups % self.n_splits == fold] for fold in range(self.n_splits))
+
+
+def row_copies(X: Any) -> np.ndarray:
+    """Number the rows of any X so that copies, and only they, share a number."""
+    try:
+        rows = as_rows(check_table(X), keep_sparse=True)
+    except (ValueError, TypeError):  # text or gaps, among which only equal rows count as copies
+        table = (
+            pd.DataFrame.sparse.from_spmatrix(X)
+            if hasattr(X, "tocsr")
+            else pd.DataFrame(np.asarray(X, object))
+        )
+        return pd.factorize(pd.util.hash_pandas_object(table.astype(str), index=False))[0]
+    with in_float64():
+        return np.asarray(_copy_groups(rows, np.arange(len(rows)), np.ones(len(rows), bool)))
 
 
 def _known(y: Any) -> np.ndarray:
     """The labeled rows of a y that may hold classes or real values."""
-    return real_targets(y).labeled if np.ndim(y) == 2 else ~unlabeled_rows(y)[1]
+    kind = np.asarray(y).dtype.kind  # among real values, -1 is a value like any other
+    real = np.ndim(y) == 2 or (kind == "f" and len(np.unique(np.nan_to_num(y) % 1)) > 1)
+    return real_targets(y).labeled if real else ~unlabeled_rows(y)[1]

@@ -10,14 +10,14 @@ import jax
 import numpy as np
 import xarray as xr
 
-from jaxssl.core.stages import Method
 from jaxssl.numerics.status import Status, usable
-from jaxssl.sweeps.axes import CHUNK_BUDGET, coordinate
+from jaxssl.sweeps.axes import coordinate
 from jaxssl.sweeps.checkpoints import Cells
+from jaxssl.sweeps.grid import CHUNK_BUDGET
 from jaxssl.sweeps.job import Job, checked_job
 from jaxssl.sweeps.looped import sweep_loop
+from jaxssl.sweeps.mapped import is_its_function, sweep_function
 from jaxssl.sweeps.splits import Splits
-from jaxssl.sweeps.staged import sweep_stages
 
 _VERSIONS = {name: version(name) for name in ("jaxssl", "jax", "jaxlib", "optax", "numpy", "scikit-learn")}
 
@@ -37,11 +37,15 @@ def sweep(
 ) -> xr.Dataset:
     """Fit `estimator` on each split with each combination of `grid`, and return the errors.
 
-    Every cell equals the single fit on that split's rows, but each stage of the work runs once for each
-    distinct value that it depends on. Any other scikit-learn estimator is swept by a plain loop.
+    Every cell equals the single fit on that split's rows. For jaxssl's estimators, and for yours that name a
+    `method`, each step of the work runs once for each distinct value that it depends on. Any other
+    scikit-learn estimator, and a subclass that overrides a method, is swept by a plain loop.
 
     Args:
+        estimator: Any scikit-learn estimator or pipeline. It is cloned, and stays unfitted.
+        X: All rows, in any form that the estimator takes.
         y: The true labels. A fit sees only those of its split's labeled rows.
+        splits: Which rows are labeled or held out, as `few_label_splits` draws them.
         grid: Lists of values, by the name of their setting.
         graph: An n×n affinity matrix to use in place of the neighbor graph.
         memory_budget: The working memory, in bytes, of a chunk of vmapped cells.
@@ -56,21 +60,18 @@ def sweep(
         methods add the leave-one-out `loo_error`, and the RMSE of those outputs, `loo_residual`. `ok` is
         False where a cell failed, and `status` says why. The errors of such a cell are NaN.
 
-    >>> import jaxssl
-    >>> X, y = jaxssl.datasets.load("iris")
-    >>> splits = jaxssl.few_label_splits(y, per_class=3, n_splits=4)
-    >>> result = sweep(jaxssl.ELMClassifier(n_hidden=50), X, y, splits, {"C": [0.1, 10]})
+    >>> from jaxssl import ELMClassifier, datasets, few_label_splits, sweep
+    >>> X, y = datasets.load("iris")
+    >>> splits = few_label_splits(y, per_class=3, n_splits=4)
+    >>> result = sweep(ELMClassifier(n_hidden=50), X, y, splits, {"C": [0.1, 10]})
     >>> dict(result["unlabeled_error"].sizes)
     {'split': 4, 'C': 2}
     """
     job = checked_job(estimator, X, y, splits, grid or {}, graph)
     identity = job, use_unlabeled, _VERSIONS["jaxssl"], _VERSIONS["jax"]
-    with (
-        Cells(job.shape, progress=progress, checkpoint=checkpoint, identity=identity) as cells,
-        jax.enable_x64(),
-    ):
-        if isinstance(getattr(job.estimator, "method", None), Method):
-            sweep_stages(job, cells, memory_budget)
+    with Cells(job.shape, progress=progress, checkpoint=checkpoint, identity=identity) as cells:
+        if is_its_function(job.estimator):
+            sweep_function(job, cells, memory_budget)
         else:
             sweep_loop(job, cells, use_unlabeled)
     return _dataset(job, cells.arrays)
@@ -92,7 +93,7 @@ def _dataset(job: Job, arrays: dict[str, np.ndarray]) -> xr.Dataset:
     return xr.Dataset(
         errors | {"ok": (dimensions, ok), "status": (dimensions, arrays["status"], codes)},
         {"split": np.arange(len(job.splits))}
-        | {name: coordinate(values) for name, values in job.axes.items()},
+        | {name: coordinate(name, values) for name, values in job.axes.items()},
         {
             "estimator": type(job.estimator).__name__,
             "settings": json.dumps(

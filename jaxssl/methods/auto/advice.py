@@ -7,6 +7,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxssl.features.labels import Labels
 from jaxssl.methods.auto.views import STANDARDIZED, View, distances, project_all
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.rows import row_keys
 
@@ -14,6 +15,7 @@ N_ADVISED = 20
 _MAX_CANDIDATES = 2000
 
 
+@jit
 def rows_to_label(
     views: View, X: Float[Array, "n d"], labels: Labels, predictions: tuple[Float[Array, "n c"], Array]
 ) -> Int[Array, "k"]:

@@ -18,6 +18,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxssl.methods.auto.folds import Folds
 from jaxssl.methods.auto.views import STANDARDIZED, View, distances, project_all
 from jaxssl.numerics import lapack
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul
 
 _NEIGHBORS = (10, 30, 10)  # in each view: few follow a thin manifold, more bridge the gaps in a noisy cloud
@@ -59,6 +60,7 @@ def bases(landmarks: Landmarks, Z: Float[Array, "n q"]) -> Bases:
     return _bases(landmarks, Z, distances(Z, landmarks.points, landmarks.manhattan))
 
 
+@jit
 def fit_kernels(
     views: View,
     landmarks: Float[Array, "views m q"],

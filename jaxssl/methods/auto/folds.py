@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxssl.features.labels import Labels
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.rows import row_keys
 
 N_FOLDS = 5
@@ -36,6 +37,7 @@ class Folds(NamedTuple):
         return outputs[self.fold, jnp.arange(-len(self.fold), 0)]
 
 
+@jit
 def make_folds(X: Float[Array, "n d"], labels: Labels) -> Folds:
     """Deal each class's labels to the folds by the rows' content, so that their order doesn't matter."""
     by_key = jnp.argsort(row_keys(X)[labels.rows])

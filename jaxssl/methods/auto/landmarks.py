@@ -7,16 +7,19 @@ from jaxtyping import Array, Float
 from jaxssl.features.kernels import choose_landmarks
 from jaxssl.methods.auto.views import STANDARDIZED, View, project_all
 from jaxssl.numerics.blocks import block_size, sum_blocks
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.distances import squared_distances
 
 MAX_LANDMARKS = 2500
 _LLOYD_STEPS = 2
 
 
+@jit
 def sample_rows(X: Float[Array, "n d"]) -> Float[Array, "m d"]:
     return choose_landmarks(X, n_landmarks=MAX_LANDMARKS)
 
 
+@jit
 def place_landmarks(
     views: View, sample: Float[Array, "m d"], X: Float[Array, "n d"]
 ) -> Float[Array, "views m q"]:

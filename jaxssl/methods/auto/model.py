@@ -14,6 +14,7 @@ from jaxssl.methods.auto.metrics import MetricFit, metric_scores
 from jaxssl.methods.auto.rounds import FirstRound, SecondRound
 from jaxssl.methods.auto.views import STANDARDIZED, View, project_all
 from jaxssl.numerics.blocks import block_size, map_blocks
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.status import flag_not_finite
 
@@ -29,6 +30,11 @@ class AutoModel(NamedTuple):
     calibration: Calibration
     reach: Float[Array, "views m"]
     status: Int[Array, ""]
+    fitted: Float[Array, "n c"] | None = None
+    summary: tuple | None = None
+
+    def __call__(self, X: Float[Array, "n d"]) -> Float[Array, "n c"]:
+        return predict(self, X)[0]
 
 
 class Checks(NamedTuple):
@@ -40,6 +46,7 @@ class Checks(NamedTuple):
     on_sample: Float[Array, "2 m c"]
 
 
+@jit
 def check(first: FirstRound, second: SecondRound, folds: Folds) -> Checks:
     scores = jnp.stack([second.scores, first.supervised_scores])
     calibrations = jax.vmap(lambda scores: temper(calibrate(scores, folds), folds))(scores)
@@ -48,6 +55,7 @@ def check(first: FirstRound, second: SecondRound, folds: Folds) -> Checks:
     return Checks(last, jax.vmap(folds.held_out)(chances), chances[:, -1, : -len(folds.rows)])
 
 
+@jit
 def merge(views: View, kernels: Kernels, first: FirstRound, second: SecondRound, checks: Checks) -> AutoModel:
     """Scores are linear in the bases, so all members of a basis merge into one matrix."""
     by_basis = (second.first_weight * first.coef).reshape(-1, len(kernels.maps), 2, *first.coef.shape[1:])
@@ -60,6 +68,7 @@ def merge(views: View, kernels: Kernels, first: FirstRound, second: SecondRound,
     )
 
 
+@jit
 def predict(model: AutoModel, X: Float[Array, "n d"]) -> tuple[Float[Array, "n c"], Bool[Array, "n"]]:
     """Return each row's class probabilities, and whether a path of near neighbors joins it to a label.
 

@@ -13,6 +13,7 @@ from jaxssl.methods.auto.folds import Folds
 from jaxssl.methods.auto.members import fit_members, held_out_evidence, reciprocal_spread
 from jaxssl.methods.auto.metrics import MetricFit, fit_metrics
 from jaxssl.methods.auto.views import STANDARDIZED
+from jaxssl.numerics.compiled import jit
 
 _RIDGES, _RIDGE_PRIOR = (0.003, 0.05, 1.0), (0.0, -0.5, 0.5)
 _MARGINAL_WEIGHT = 1.25
@@ -47,6 +48,7 @@ class SecondRound(NamedTuple):
     metrics: MetricFit
 
 
+@jit
 def first_round(kernels: Kernels, folds: Folds) -> FirstRound:
     """Fit every kernel with every ridge, and weigh by prior, held-out evidence and marginal likelihood."""
     features = kernels.features.reshape(-1, *kernels.features.shape[2:])
@@ -67,6 +69,7 @@ def first_round(kernels: Kernels, folds: Folds) -> FirstRound:
     return FirstRound(scores[0], scores[1], coef[0, :, -1], intercept[0, -1])
 
 
+@jit
 def second_round(kernels: Kernels, first: FirstRound, folds: Folds) -> SecondRound:
     """Learn metrics from soft labels, and let held-out labels decide how much they count.
 

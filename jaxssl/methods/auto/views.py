@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 from jaxssl.features.scaling import Scaler, fit_scaler, scale
 from jaxssl.graphs.scatter import neighbor_scatter
 from jaxssl.numerics import lapack
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.distances import squared_distances
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.rows import radius
@@ -30,6 +31,7 @@ class View(NamedTuple):
     manhattan: Bool[Array, ""]
 
 
+@jit
 def fit_views(X: Float[Array, "m d"]) -> View:
     """Return the three views, stacked. Each centers the rows, at radius one, in at most `MAX_COLUMNS`.
 

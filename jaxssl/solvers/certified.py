@@ -4,27 +4,101 @@ A round takes a few projected gradient steps on the augmented Lagrangian, moves 
 and of the L1 penalty, and then updates the best matrix and the lower bound.
 """
 
-import functools
+import math
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, Int, ScalarLike
+from jaxtyping import Array, Float, Int
 
-from jaxssl.core.hinge_basis import whitening_basis
-from jaxssl.core.hinge_lagrangian import Lagrangian, Multipliers, Probe
-from jaxssl.core.hinge_polish import sparsify, stretch
-from jaxssl.core.hinge_problem import HingeProblem, MetricSolution, metric_status
 from jaxssl.numerics import lapack
-from jaxssl.numerics.linalg import matmul, symmetrize
-from jaxssl.numerics.status import flag_not_finite
+from jaxssl.numerics.compiled import jit
+from jaxssl.numerics.linalg import Number, matmul, project_psd, symmetrize
+from jaxssl.solvers.hinge import (
+    Basis,
+    HingeProblem,
+    MetricSolution,
+    metric_status,
+    sparsify,
+    stretch,
+    whitening_basis,
+)
+from jaxssl.solvers.triplets import excesses
 
 STEPS_PER_ROUND = 8
 _MOMENTUM = optax.sgd(1.0, momentum=0.85, nesterov=True)
 _FIRST_STEP = 4.0  # over d: the hinge's curvature grows with the dimension
 _RELAXATION = 0.7  # how far the hinge's multipliers move in a round
 _SMOOTHING = 0.3  # the margin that a typical triplet may give up within a round
+_HINGE_SHARE, _L1_SHARE = 0.5, 0.9  # the most curvature that each term may show, times the step size
+_NOTCH, _MOST_NOTCHES_DOWN = 1.1, 10  # the step size changes by whole powers of a notch
+
+
+class Multipliers(NamedTuple):
+    """Estimates of the subgradients at the optimum."""
+
+    hinge: Float[Array, "a p q"]
+    l1: Float[Array, "d d"]
+
+
+class Probe(NamedTuple):
+    """What a step learns at a point N."""
+
+    point: Float[Array, "d d"]
+    hinge_gradient: Float[Array, "d d"]
+    gradient: Float[Array, "d d"]
+    """Of the hinge and the L1 penalty together."""
+    multipliers: Multipliers
+    step_size: Float[Array, ""]
+    projected: Float[Array, "d d"]
+
+
+class Lagrangian(NamedTuple):
+    """F with its kinks rounded off, each about the slope that its multiplier gives."""
+
+    whitened: HingeProblem
+    """Its points and cost are in the basis's coordinates; its L1 penalty is still on M."""
+    basis: Basis
+    multipliers: Multipliers
+    width: Float[Array, ""]
+    """The range of margins over which the hinge is rounded."""
+
+    def probe(self, point: Float[Array, "d d"], last: Probe, adapt: Array | bool) -> Probe:
+        """Take the projected step from `point`, with the last step size unless told to `adapt` it."""
+        problem, basis, (hinge, l1), width = self
+        slopes = jnp.clip(hinge + (1 + excesses(problem.points, point, problem.triplets)) / width, 0, 1)
+        gradient = hinge_gradient = problem.hinge_gradient(slopes)
+        size = jnp.where(adapt, _next_step_size(last, point, hinge_gradient), last.step_size)
+        if problem.sparsity is not None:
+            l1 = jnp.clip(l1 + self._stiffness(size) * basis.expand(point), -problem.box, problem.box)
+            gradient += basis.pull_back(l1)
+        projected = project_psd(point - size * (gradient + problem.cost))
+        return Probe(point, hinge_gradient, gradient, Multipliers(slopes, l1), size, projected)
+
+    def merit(self, point: Float[Array, "d d"], last: Probe) -> Float[Array, ""]:
+        """For line searches: a model of the value after the projected step, with that step as its slope."""
+        probe = self.probe(jax.lax.stop_gradient(point), last, False)
+        hinge, l1 = jax.tree.map(jnp.subtract, probe.multipliers, self.multipliers)
+        value = (probe.multipliers.hinge - self.width * hinge**2 / 2).sum() / self.whitened.triplets.size
+        value += ((probe.gradient + self.whitened.cost) * probe.projected).sum()
+        value -= (l1**2 / self._stiffness(probe.step_size)).sum() / 2
+        residual = probe.point - probe.projected
+        return probe.step_size * value + (residual * (residual / 2 + point - probe.point)).sum()
+
+    def _stiffness(self, step_size: Array) -> Array:
+        return _L1_SHARE * self.basis.stiffness / step_size
+
+
+def _next_step_size(last: Probe, point: Array, hinge_gradient: Array) -> Array:
+    """Follow the curvature met since the last step: only the few triplets near their kink add to it.
+
+    The size is only ever multiplied by whole powers of 1.1. A size that followed the curvature exactly would
+    pick up its rounding errors, and those would grow from step to step.
+    """
+    ratio = ((point - last.point) ** 2).sum() / ((hinge_gradient - last.hinge_gradient) ** 2).sum()
+    notches = jnp.floor(jnp.log(_HINGE_SHARE * jnp.sqrt(ratio) / last.step_size) / math.log(_NOTCH))
+    return last.step_size * _NOTCH ** jnp.where(ratio > 0, jnp.clip(notches, -_MOST_NOTCHES_DOWN, 1), 0)
 
 
 class _State(NamedTuple):
@@ -40,10 +114,10 @@ class _State(NamedTuple):
     rounds: Int[Array, ""]
 
 
-@functools.partial(jax.jit, static_argnames=("optimizer", "max_steps"))
+@jit
 def solve_hinge(
     problem: HingeProblem,
-    tol: ScalarLike = 0.01,
+    tol: Number = 0.01,
     *,
     optimizer: optax.GradientTransformation | None = None,
     max_steps: int = 3000,
@@ -55,12 +129,22 @@ def solve_hinge(
     optimum, so `optax.sgd(1.0)` is plain projected descent and even Adam has the right fixed point. The
     default adds Nesterov momentum. A step costs one d×d eigendecomposition and O(ld² + l²d).
 
-    >>> from jaxssl.solvers.triplets import listed_triplets
+    Its stopping rule and its zeros have no useful derivative, so differentiating it raises an error.
+
+    Args:
+        problem: The `HingeProblem` to solve.
+        tol: Stop once the objective is proved to be at most (1 + tol) times the optimum.
+        optimizer: Any optax transformation, or None for the default.
+        max_steps: The most steps to take.
+
+    >>> import jax.numpy as jnp
+    >>> from jaxssl import HingeProblem, listed_triplets, solve_hinge
     >>> X = jnp.array([[0.0], [1.0], [2.0]])
     >>> solution = solve_hinge(HingeProblem(X, listed_triplets([[0, 1, 2]]), cost=jnp.eye(1)))
     >>> bool(solution.converged), round(float(solution.M[0, 0]), 2)
     (True, 0.33)
     """
+    problem = _not_differentiable(problem)
     stepper = optax.with_extra_args_support(_MOMENTUM if optimizer is None else optimizer)
     basis = whitening_basis(problem)
     points, triplets, cost, sparsity = problem
@@ -125,8 +209,21 @@ def solve_hinge(
     probe = Probe(start, zero, zero, none, _FIRST_STEP / len(zero) * one, zero)
     state = _State(start, stepper.init(start), probe, none, one, zero, one, 0 * one, history, jnp.int32(0))
     end = jax.lax.while_loop(unfinished, run_round, state)
-    status = jnp.maximum(metric_status(problem, end.best, converged(end)), flag_not_finite(end.point.sum()))
+    status = metric_status(triplets, end.best, end.point.sum() + cost.sum(), converged(end))
     steps = end.rounds * STEPS_PER_ROUND
     return MetricSolution(
         end.best, end.objective, end.lower_bound, converged(end), end.history, steps, status
+    )
+
+
+@jax.custom_jvp
+def _not_differentiable(problem: HingeProblem) -> HingeProblem:
+    return problem
+
+
+@_not_differentiable.defjvp
+def _refuse(*_: tuple) -> tuple:
+    raise TypeError(
+        "The certified solver can't be differentiated: its derivative would be that of its stopping rule. "
+        'Use minimize_psd, or solver="paper", which can.'
     )

@@ -1,1 +1,0 @@
-"""Pure JAX building blocks, each usable under jit, vmap and grad."""

@@ -1,0 +1,179 @@
+"""The extreme learning machine of Huang et al.: ridge regression on random hidden features H.
+
+    minimize  ½‖β‖² + (C/2) Σ_labeled w_i ‖y_i − h_i β‖²
+
+A fit keeps a summary of its labeled rows, of size h·min(l, h), to which later batches can be added.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxssl.features.hidden import (
+    Activation,
+    Features,
+    LazyFeatures,
+    features,
+    random_layer,
+)
+from jaxssl.features.labels import Labels, center_labels
+from jaxssl.features.scaling import Standardize, fit_scaler, scale
+from jaxssl.methods.models import (
+    ELMModel,
+)
+from jaxssl.numerics.compiled import in_blocks, jit
+from jaxssl.numerics.linalg import (
+    Number,
+    inner,
+)
+from jaxssl.numerics.rows import Mask, Rows
+from jaxssl.solvers.gram import label_moments
+from jaxssl.solvers.left_out import by_hat_matrix, left_out_outputs
+from jaxssl.solvers.path import solve_on_path
+from jaxssl.solvers.ridge import Solution, solve_in_rows, solve_in_units
+
+
+@in_blocks
+def fit_elm(
+    key: PRNGKeyArray,
+    X: Rows,
+    labels: Labels,
+    C: Number = 1.0,
+    weight_scale: Number = 1.0,
+    mask: Mask = None,
+    *,
+    n_hidden: int = 1000,
+    activation: Activation = "sigmoid",
+    standardize: Standardize = "auto",
+    balanced: bool = False,
+    fit_intercept: bool = False,
+    path: bool = False,
+    leave_one_out: bool = False,
+) -> ELMModel:
+    """Fit the extreme learning machine: minimize ½‖β‖² + (C/2)‖Y − Hβ‖² over the labeled rows.
+
+    Unlabeled rows serve only to scale the columns. Costs O(lh·min(l, h)), and H is never stored.
+
+    Args:
+        key: A JAX random key, which decides the hidden layer.
+        X: The rows, n×d, as an array or a `SparseMatrix`.
+        labels: The labeled rows, from `class_labels` or `real_labels`.
+        C: The weight of each labeled row.
+        weight_scale: How fast the hidden features vary, relative to the spread of the rows.
+        mask: True on the real rows. The others are padding, and change no result.
+        n_hidden: The number of hidden units, h.
+        activation: The kind of unit: "sigmoid", "gaussian", "tanh", "relu" or "fourier".
+        standardize: True gives every column variance one. "auto" does too, but does not magnify columns that
+            are mostly zero. False keeps the columns' relative scales, which suits pixels and embeddings.
+        balanced: Whether to divide each row's weight by the number of labels in its class, as SS-ELM does.
+        fit_intercept: Whether to fit the targets less their mean, so that their origin does not matter.
+        path: Whether to solve by an eigendecomposition. One fit is then slower, but under `vmap` all values
+            of C share it. Only C can then be differentiated.
+        leave_one_out: Whether the model's `left_out` holds each labeled row's output from a fit without its
+            label.
+
+    >>> import jax, jax.numpy as jnp
+    >>> from jaxssl import class_labels, fit_elm
+    >>> X, y = jnp.array([[0.0], [1.0], [8.0], [9.0]]), jnp.array([0, 0, 1, 1])
+    >>> labels = class_labels(y, jnp.array([True, False, False, True]), n_classes=2)
+    >>> fit_elm(jax.random.key(0), X, labels, n_hidden=20)(X).argmax(1).tolist()
+    [0, 0, 1, 1]
+    """
+    scaler = fit_scaler(X, mask, standardize=standardize)
+    Z = scale(scaler, X, mask)
+    layer = random_layer(key, Z, weight_scale, mask, n_hidden=n_hidden, activation=activation)
+    labels, mean = center_labels(labels, fit_intercept=fit_intercept, balanced=balanced)
+    if path:
+        coef, status, fitted, predict_without = solve_on_path(features(layer, Z), labels, mean, C)
+        model = ELMModel(scaler, layer, coef, mean, status, fitted)
+    else:
+        H = LazyFeatures(layer, Z)
+        summary = _summarize(H, labels)
+        model = ELMModel(scaler, layer, *_solve_summary(summary, mean, C), summary=(summary, mean))
+        predict_without = functools.partial(by_hat_matrix, H, functools.partial(solve_elm, H, C=C))
+    left_out = (
+        left_out_outputs(predict_without, Z, labels, mean, mask, fit_intercept) if leave_one_out else None
+    )
+    return model._replace(left_out=left_out)
+
+
+@jit
+def solve_elm(H: Features, labels: Labels, C: Number) -> Solution:
+    """Minimize ½‖β‖² + (C/2) Σ w_i ‖y_i − h_i β‖² over the labeled rows, with w the labels' weights.
+
+    It works in the smaller of h and l, at a cost of O(lh·min(l, h)), and can be differentiated.
+
+    Args:
+        H: The features of all rows, n×h: an array or `LazyFeatures`.
+        labels: The labeled rows, from `class_labels` or `real_labels`.
+        C: The weight of the labels. `class_labels` divides it among the labels of each class.
+
+    >>> import jax.numpy as jnp
+    >>> from jaxssl import real_labels, solve_elm
+    >>> labels = real_labels(jnp.array([[2.0], [9.0]]), jnp.array([True, False]))
+    >>> solve_elm(jnp.ones((2, 1)), labels, C=3.0).coef
+    Array([[1.5]], dtype=float32)
+    """
+    if H.shape[1] <= len(labels.rows):
+        gram, cross = label_moments(H, labels)
+        return solve_in_units(C * gram, C * cross)
+    labeled, weights = H[labels.rows], C * labels.weights[:, None]
+    return solve_in_rows(labeled, weights * inner(labeled, labeled), weights * labels.targets, weights)
+
+
+class LabeledFeatures(NamedTuple):
+    """The summary of fewer rows than units: the rows themselves."""
+
+    H: Float[Array, "l h"]
+    labels: Labels
+
+
+class Moments(NamedTuple):
+    """The summary of more: sums over rows. Y ends in a column of ones, to tell how its mean moves."""
+
+    gram: Float[Array, "h h"]
+    cross: Float[Array, "h c+1"]
+    totals: Float[Array, "c+1"]
+
+
+@jit
+def add_batch(
+    model: ELMModel, X: Rows, labels: Labels, C: Number, *, fit_intercept: bool = False
+) -> ELMModel:
+    """Add labeled rows, each with the weight one, to a model's summary, and solve again."""
+    earlier, origin = model.summary
+    labels = Labels(labels.rows, labels.targets - origin, jnp.sign(labels.weights))
+    batch = _moments(LazyFeatures(model.layer, scale(model.scaler, X)), labels)
+    summary = jax.tree.map(jnp.add, earlier if isinstance(earlier, Moments) else _moments(*earlier), batch)
+    solved = _solve_summary(summary, origin, C, fit_intercept=fit_intercept)
+    return ELMModel(model.scaler, model.layer, *solved, summary=(summary, origin))
+
+
+@jit
+def _summarize(H: Features, labels: Labels) -> LabeledFeatures | Moments:
+    if len(labels.rows) >= H.shape[1]:
+        return _moments(H, labels)
+    return LabeledFeatures(H[labels.rows], labels._replace(rows=jnp.arange(len(labels.rows))))
+
+
+@jit
+def _solve_summary(
+    summary: LabeledFeatures | Moments, origin: Array, C: Number, *, fit_intercept: bool = False
+) -> tuple[Array, Array, Array]:
+    """Return β, the intercept and a status. `origin` was taken from the targets: the first batch's mean."""
+    if isinstance(summary, LabeledFeatures):
+        coef, status = solve_elm(*summary, C)
+        return coef, origin, status
+    gram, cross, totals = summary
+    move = totals[:-1] / totals[-1] * fit_intercept
+    coef, status = solve_in_units(C * gram, C * (cross[:, :-1] - cross[:, -1:] * move))
+    return coef, origin + move, status
+
+
+def _moments(H: Features, labels: Labels) -> Moments:
+    targets = jnp.pad(labels.targets, ((0, 0), (0, 1)), constant_values=1)
+    totals = (labels.weights[:, None] * targets).sum(0)
+    return Moments(*label_moments(H, labels._replace(targets=targets)), totals)

@@ -1,1 +1,0 @@
-"""Methods on hidden features or kernels."""
