@@ -5,7 +5,6 @@
 ‖f‖ is the norm of an RBF kernel K. With features H for which HHᵀ = K, and f = Hβ, this is SS-ELM's objective.
 """
 
-from jaxtyping import Number
 
 from jaxssl.features.kernels import fit_kernel_map, kernel_features
 from jaxssl.features.labels import Labels, center_labels
@@ -18,6 +17,7 @@ from jaxssl.methods.models import (
 )
 from jaxssl.methods.sselm import smooth_weights
 from jaxssl.numerics.compiled import in_blocks
+from jaxssl.numerics.linalg import Number
 from jaxssl.numerics.rows import Mask, Rows
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.solvers.left_out import left_out_outputs

@@ -193,6 +193,6 @@ def smooth_weights(
     """Solve directly or along the path. Both give what `solve_on_path` describes, with the same numbers."""
     if path:
         return solve_on_path(H, labels, mean, C, factorize(H, L, **sizes), lam)
-    solve = functools.partial(solve_sselm, H, L, C=C, lam=lam, **sizes)
+    solve: Callable = functools.partial(solve_sselm, H, L, C=C, lam=lam, **sizes)
     coef, status = solve(labels)
     return coef, status, outputs(H, coef, mean), functools.partial(by_hat_matrix, H, solve)
