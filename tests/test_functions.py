@@ -214,7 +214,7 @@ def test_the_projection_has_its_derivative_at_equal_eigenvalues(x64):
     slope = jax.jit(jax.grad(lambda A: (change * jaxssl.project_psd(A)).sum()))
     for A in np.eye(3), np.diag([2.0, 2.0, -1.0]), -np.eye(3):
         ends = [(change * jaxssl.project_psd(A + step * change.T)).sum() for step in (1e-6, -1e-6)]
-        assert (slope(A) * change.T).sum() == pytest.approx((ends[0] - ends[1]) / 2e-6, abs=1e-6)
+        assert (slope(A) * change.T).sum() == pytest.approx(float(ends[0] - ends[1]) / 2e-6, abs=1e-6)
 
 
 def test_the_certified_solver_refuses_to_be_differentiated():

@@ -4,15 +4,25 @@ from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import reciprocal, root
-from jaxssl.numerics.rows import Mask, Rows, cleared, column_densities, column_means, column_variances
+from jaxssl.numerics.rows import (
+    Mask,
+    Rows,
+    cleared,
+    column_densities,
+    column_means,
+    column_variances,
+    count,
+    squared_distances_to,
+)
 from jaxssl.numerics.sparse import SparseMatrix
 
 Standardize = Literal["auto", True, False]
 _LEAST_DENSITY = 0.1
+_LEAST_WORDS = 100
 
 
 class Scaler(NamedTuple):
@@ -21,6 +31,7 @@ class Scaler(NamedTuple):
     Attributes:
         center: What is taken from each column.
         factor: What each column is then multiplied by.
+        unit_rows: Whether each row is then scaled to length one, as documents are. None means no.
 
     >>> import jax.numpy as jnp
     >>> from jaxssl import Scaler, scale
@@ -30,10 +41,11 @@ class Scaler(NamedTuple):
 
     center: Float[Array, "d"]
     factor: Float[Array, "d"]
+    unit_rows: Bool[Array, ""] | None = None
 
 
 @jit
-def fit_scaler(X: Rows, mask: Mask = None, *, standardize: Standardize = "auto") -> Scaler:
+def fit_scaler(X: Rows, mask: Mask = None, *, standardize: Standardize = True) -> Scaler:
     """Find the center of each column, and the factor that removes its unit.
 
     Sparse rows are not centered, so that they stay sparse; the other building blocks don't depend on the
@@ -43,8 +55,10 @@ def fit_scaler(X: Rows, mask: Mask = None, *, standardize: Standardize = "auto")
         X: The rows, n×d, as an array or a `SparseMatrix`.
         mask: True on the real rows. The others are padding, and change no result.
         standardize: True gives every column variance one, and False gives the columns a mean variance of one.
-            "auto" is like True, but a column in which a share p < 10% is not zero gets the variance p/10%.
-            Otherwise the rarest words or pixels would decide every distance.
+            "auto" is like True, but keeps the rarest words or pixels from deciding every distance: a column
+            in which a share p < 10% is not zero gets the variance p/10%. And it reads 100 or more columns
+            that are mostly zero as documents: each column is weighted by its rarity, and each row scaled to
+            length one.
 
     >>> import jax.numpy as jnp
     >>> from jaxssl import fit_scaler
@@ -64,10 +78,30 @@ def fit_scaler(X: Rows, mask: Mask = None, *, standardize: Standardize = "auto")
     if not standardize:
         overall = spread.max() * root(jnp.mean((spread * reciprocal(spread.max())) ** 2))
         spread = jnp.full_like(spread, overall)
-    factor = reciprocal(spread)
-    if standardize == "auto":
-        factor *= jnp.sqrt(jnp.minimum(column_densities(X, mask) / _LEAST_DENSITY, 1))
-    return Scaler(jnp.zeros_like(mean) if isinstance(X, SparseMatrix) else mean * largest, factor)
+    scaler = Scaler(
+        jnp.zeros_like(mean) if isinstance(X, SparseMatrix) else mean * largest, reciprocal(spread)
+    )
+    if standardize != "auto":
+        return scaler
+    density = column_densities(X, mask)
+    scaler = scaler._replace(factor=scaler.factor * jnp.sqrt(jnp.minimum(density / _LEAST_DENSITY, 1)))
+    if X.shape[1] < _LEAST_WORDS:
+        return scaler
+    # A table of measurements and one-hot categories is mostly zero too, but its full columns hold more of it.
+    documents = (density.mean() < _LEAST_DENSITY) & (density.sum(where=density > 0.9) < density.sum() / 4)
+    sizes = root(((spread * unit) ** 2 + mean**2) * reciprocal(density)) * largest
+    words = _word_weights(density, count(X, mask), sizes)
+    return Scaler(scaler.center * ~documents, jnp.where(documents, words, scaler.factor), documents)
+
+
+def _word_weights(density: Array, n: Array | int, sizes: Array) -> Float[Array, "d"]:
+    """Inverse document frequencies, lowered for words too rare to join documents.
+
+    `sizes` holds each column's typical entry. One far above the others' is in another unit, and is cut down.
+    """
+    rarity, documents = 1 - jnp.log(jnp.maximum(density, 1 / n)), n * density
+    usual = jnp.nanmedian(jnp.where(sizes > 0, sizes, jnp.nan))
+    return rarity * jnp.maximum(documents - 1, 0) / (documents + 2) / jnp.maximum(usual, sizes / 5)
 
 
 @jit
@@ -86,5 +120,12 @@ def scale(scaler: Scaler, X: Rows, mask: Mask = None) -> Any:
     [[-1.0, 0.0], [1.0, 0.0]]
     """
     if isinstance(X, SparseMatrix):
-        return cleared(X.with_values(X.values * scaler.factor[X.columns]), mask)
-    return cleared(X - scaler.center, mask) * scaler.factor
+        Z: Any = cleared(X.with_values(X.values * scaler.factor[X.columns]), mask)
+        return Z.with_values(Z.values * _row_factors(scaler, Z)[Z.entry_rows])
+    Z = cleared(X - scaler.center, mask) * scaler.factor
+    return Z if scaler.unit_rows is None else Z * _row_factors(scaler, Z)[:, None]
+
+
+def _row_factors(scaler: Scaler, Z: Rows) -> Float[Array, "n"]:
+    lengths = root(squared_distances_to(Z, jnp.zeros_like(scaler.factor)))
+    return jnp.where(False if scaler.unit_rows is None else scaler.unit_rows, reciprocal(lengths), 1)

@@ -27,7 +27,6 @@ from jaxssl.methods.models import (
 from jaxssl.numerics.compiled import in_blocks, jit
 from jaxssl.numerics.linalg import (
     Number,
-    inner,
 )
 from jaxssl.numerics.rows import Mask, Rows
 from jaxssl.solvers.gram import label_moments
@@ -121,7 +120,7 @@ def solve_elm(H: Features, labels: Labels, C: Number) -> Solution:
         gram, cross = label_moments(H, labels)
         return solve_in_units(C * gram, C * cross)
     labeled, weights = H[labels.rows], C * labels.weights[:, None]
-    return solve_in_rows(labeled, weights * inner(labeled, labeled), weights * labels.targets, weights)
+    return solve_in_rows(labeled, weights * labeled, weights * labels.targets)
 
 
 class LabeledFeatures(NamedTuple):

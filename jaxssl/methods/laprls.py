@@ -5,7 +5,6 @@
 ‖f‖ is the norm of an RBF kernel K. With features H for which HHᵀ = K, and f = Hβ, this is SS-ELM's objective.
 """
 
-
 from jaxssl.features.kernels import fit_kernel_map, kernel_features
 from jaxssl.features.labels import Labels, center_labels
 from jaxssl.features.scaling import Standardize, fit_scaler, scale

@@ -144,8 +144,10 @@ class LinearMetric(NamedTuple):
 @jit
 def metric_scaler(X: Float[Array, "n d"], mask: Mask, *, standardize: Standardize) -> Scaler:
     """Without `standardize` only the origin is removed, so that objectives are in the user's units."""
-    scaler = fit_scaler(X, mask, standardize=standardize or True)
-    return scaler if standardize else scaler._replace(factor=jnp.sign(scaler.factor))
+    center, factor, _ = fit_scaler(X, mask)
+    if standardize == "auto":  # a linear metric can't scale each row, and needs the columns centered
+        factor = fit_scaler(X, mask, standardize="auto").factor
+    return Scaler(center, factor if standardize else jnp.sign(factor))
 
 
 @jit

@@ -34,7 +34,6 @@ from jaxssl.methods.models import (
 from jaxssl.numerics.compiled import in_blocks, jit
 from jaxssl.numerics.linalg import (
     Number,
-    inner,
 )
 from jaxssl.numerics.rows import Mask, Rows
 from jaxssl.numerics.sparse import SparseMatrix
@@ -42,8 +41,6 @@ from jaxssl.solvers.gram import label_moments, roughness
 from jaxssl.solvers.left_out import by_hat_matrix, left_out_outputs
 from jaxssl.solvers.path import factorize, solve_on_path
 from jaxssl.solvers.ridge import Solution, solve_in_rows, solve_in_units
-
-_ROWS_TO_CHECK = 128
 
 
 @in_blocks
@@ -161,23 +158,21 @@ def solve_sselm(
     [0, 0, 1, 1]
     """
     n, h = H.shape
-    if h <= n:
-        # β = (I + HᵀΛH + lam HᵀLᵖH)⁻¹ HᵀΛY
-        fit, cross = label_moments(H, labels)
-        rough = roughness(H, laplacian, power=laplacian_power, memory_budget=memory_budget)
-        return solve_in_units(C * fit + lam * rough, C * cross, H[jnp.arange(0, n, -(-n // _ROWS_TO_CHECK))])
-    # β = Hᵀ (I + ΛHHᵀ + lam LᵖHHᵀ)⁻¹ ΛY
-    stored = H[jnp.arange(n)]
-    kernel = inner(stored, stored)
-    weights = C * jnp.zeros((n, 1), H.dtype).at[labels.rows, 0].add(labels.weights)
-    Y = (
-        jnp.zeros((n, labels.targets.shape[1]), H.dtype)
-        .at[labels.rows]
-        .add(labels.present[:, None] * labels.targets)
-    )
-    weighted_kernel = weights * kernel + lam * apply_laplacian(laplacian, kernel, power=laplacian_power)
-    gains = weights + lam * laplacian.diagonal[:, None] ** laplacian_power
-    return solve_in_rows(stored, weighted_kernel, weights * Y, gains)
+    weights = C * jnp.zeros((n, 1), H.dtype).at[labels.rows, 0].add(labels.weights)  # the diagonal of Λ
+    targets = C * labels.weights[:, None] * labels.targets
+    weighted_Y = jnp.zeros((n, targets.shape[1]), H.dtype).at[labels.rows].add(targets)
+
+    def weigh(F: Array) -> Array:
+        return weights * F + lam * apply_laplacian(laplacian, F, power=laplacian_power)
+
+    if h > n:
+        # β = Hᵀ (I + (Λ + lam Lᵖ) HHᵀ)⁻¹ ΛY
+        stored = H[jnp.arange(n)]
+        return solve_in_rows(stored, weigh(stored), weighted_Y)
+    # β = (I + HᵀΛH + lam HᵀLᵖH)⁻¹ HᵀΛY
+    fit, cross = label_moments(H, labels)
+    rough = roughness(H, laplacian, power=laplacian_power, memory_budget=memory_budget)
+    return solve_in_units(C * fit + lam * rough, C * cross, (H, weigh, weighted_Y))
 
 
 def smooth_weights(

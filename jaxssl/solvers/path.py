@@ -158,7 +158,7 @@ def path_weights(path: RidgePath, C: Number) -> Solution:
         """Each eigendecomposition loses the digits that lie between its largest and its least value."""
         least = path.values[jnp.maximum(len(path.values) - path.labels.present.sum(), 0)]
         spans = path.values[-1] / (least + 1 / C) + path.penalty.max() / (1 + path.penalty.min())
-        return jnp.finfo(weights.dtype).eps * spans / 4
+        return jnp.finfo(weights.dtype).eps * spans / 16
 
     return checked(weights, C * path.label_trace + path.penalty.sum(), error)
 

@@ -1,16 +1,20 @@
 """The linear systems of ridge regression, and the test of whether rounding has spoiled a solution."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Float, Int
 
+from jaxssl.features.hidden import Features, outputs
 from jaxssl.numerics import lapack
-from jaxssl.numerics.linalg import matmul, scattered
+from jaxssl.numerics.blocks import sum_blocks
+from jaxssl.numerics.linalg import ROWS_PER_PRODUCT, inner, matmul
 from jaxssl.numerics.status import Status, flag, flag_not_finite
 
-_MOST_ERROR = 0.01
+_MOST_ERROR, _CORRECTIONS = 0.01, 4
 
 
 class Solution(NamedTuple):
@@ -30,39 +34,53 @@ class Solution(NamedTuple):
 
 
 def solve_in_units(
-    gram: Float[Array, "h h"], cross: Float[Array, "h c"], sample: Float[Array, "m h"] | None = None
+    gram: Float[Array, "h h"],
+    cross: Float[Array, "h c"],
+    parts: tuple[Features, Callable, Array] | None = None,
 ) -> Solution:
     """Return β = (I + gram)⁻¹ cross, by one Cholesky factorization.
 
-    Its error is judged on a `sample` of H's rows or, by default, on the rows that made `gram`.
+    `parts` are H, `weigh` and T, for which gram = Hᵀ·weigh(H) and cross = HᵀT. With them, float32 gets back
+    the digits that forming `gram` has lost, by a few steps of conjugate gradients.
     """
-    factor = lapack.cholesky(jnp.eye(len(gram), dtype=gram.dtype) + gram, symmetrize_input=False)
-    coef, size = lapack.cholesky_solve(factor, cross), jnp.sqrt(jnp.diag(gram))[:, None]
+    identity, trace = jnp.eye(len(gram), dtype=gram.dtype), jnp.trace(gram)
+    parts = None if gram.dtype == jnp.float64 else parts
+    # Rounding can make the matrix indefinite. A ridge of its size prevents that, and the steps undo it.
+    ridge = 1 if parts is None else jnp.maximum(1, 16 * jnp.finfo(gram.dtype).eps * trace / len(gram) ** 0.5)
+    solve = functools.partial(
+        lapack.cholesky_solve, lapack.cholesky(ridge * identity + gram, symmetrize_input=False)
+    )
+    coef = solve(cross)
+    if parts is None:
+        return checked(coef, trace, lambda: 0 * coef.sum())
+    H, weigh, targets = parts
 
-    def error() -> Array:
-        change = lapack.cholesky_solve(factor, _rounding(size * jnp.linalg.norm(size * coef, axis=0)))
-        return _relative(factor.T if sample is None else sample, change, coef)
+    def rest(coef: Array, targets: Array | float) -> Array:
+        """What is left of the equations at these weights."""
+        F = targets - weigh(outputs(H, coef))
+        return (
+            sum_blocks(lambda rows, real: matmul(F[rows].T * real, H[rows]), len(F), ROWS_PER_PRODUCT).T
+            - coef
+        )
 
-    return checked(coef, jnp.trace(gram), error)
+    coef += cg(lambda step: -rest(step, 0), rest(coef, targets), M=solve, tol=1e-4, maxiter=12)[0]
+    return checked(
+        coef, trace, lambda: ridge * _relative(outputs(H, solve(rest(coef, targets))), outputs(H, coef))
+    )
 
 
-def solve_in_rows(
-    H: Float[Array, "n h"], weighted_kernel: Float[Array, "n n"], targets: Float[Array, "n c"], gains: Array
-) -> Solution:
-    """Return β = Hᵀ(I + weighted_kernel)⁻¹ targets, by one LU factorization: the matrix is not symmetric.
-
-    `gains` says about how much the weighting has multiplied each row of HHᵀ, and with it its rounding.
-    """
-    factors = lapack.lu_factor(jnp.eye(len(H), dtype=H.dtype) + weighted_kernel)
+def solve_in_rows(H: Float[Array, "n h"], G: Float[Array, "n h"], targets: Float[Array, "n c"]) -> Solution:
+    """Return β = Hᵀ(I + GHᵀ)⁻¹ targets, by one LU factorization: the matrix is not symmetric."""
+    kernel = inner(G, H)
+    factors = lapack.lu_factor(jnp.eye(len(H), dtype=H.dtype) + kernel)
     dual = lapack.lu_solve(factors, targets)
-    coef = matmul(dual.T, H).T
-
-    def error() -> Array:
-        size = jnp.linalg.norm(H, axis=1, keepdims=True)
-        change = lapack.lu_solve(factors, _rounding(gains * size * jnp.linalg.norm(size * dual, axis=0)))
-        return _relative(H, matmul(change.T, H).T, coef)
-
-    return checked(coef, jnp.trace(weighted_kernel), error)
+    coef = change = matmul(dual.T, H).T
+    # GHᵀ has lost digits that G and H still have, and float32 needs them: so solve again for what is left.
+    for _ in range(_CORRECTIONS * (H.dtype != jnp.float64)):
+        correction = lapack.lu_solve(factors, targets - dual - matmul(G, coef))
+        change = matmul(correction.T, H).T
+        dual, coef = dual + correction, coef + change
+    return checked(coef, jnp.trace(kernel), lambda: _relative(matmul(H, change), matmul(H, coef)))
 
 
 def checked(coef: Array, trace: Float[Array, ""], error: Callable[[], Array]) -> Solution:
@@ -79,10 +97,5 @@ def checked(coef: Array, trace: Float[Array, ""], error: Callable[[], Array]) ->
     return Solution(coef, jnp.where(spoiled, flag(True, Status.ILL_CONDITIONED), flag_not_finite(coef)))
 
 
-def _rounding(sizes: Float[Array, "n c"]) -> Float[Array, "n c"]:
-    """A typical draw of the rounding errors in sums of these sizes."""
-    return 2 * jnp.finfo(sizes.dtype).eps * sizes * scattered(len(sizes), sizes.shape[1], sizes.dtype)
-
-
-def _relative(H: Array, change: Array, coef: Array) -> Array:
-    return jnp.linalg.norm(matmul(H, change)) / (jnp.linalg.norm(matmul(H, coef)) + jnp.finfo(H.dtype).tiny)
+def _relative(change: Array, values: Array) -> Array:
+    return jnp.linalg.norm(change) / (jnp.linalg.norm(values) + jnp.finfo(values.dtype).tiny)

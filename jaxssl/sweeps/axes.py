@@ -20,10 +20,20 @@ class Along:
     values: Any
 
 
-class _Spelled(str):
-    """The text of a value that can't be a coordinate, such as a dict or an estimator, with the value."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Spelled:
+    """A value that can't be a coordinate, such as a dict or an estimator. It is selected by its text."""
 
     value: Any
+
+    def __repr__(self) -> str:
+        return str(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return str(self) == str(other)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
 
 
 def listed(grid: Mapping[str, Any]) -> dict[str, list]:
@@ -78,11 +88,7 @@ def as_given(point: xr.DataArray) -> Any:
 
 
 def _label(value: Any) -> Any:
-    if value is None or isinstance(value, numbers.Real | str):
-        return value
-    spelled = _Spelled(value)
-    spelled.value = value
-    return spelled
+    return value if value is None or isinstance(value, numbers.Real | str) else _Spelled(value)
 
 
 def _is_key(value: Any) -> bool:
