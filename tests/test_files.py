@@ -128,6 +128,17 @@ def test_pickles_are_refused(path):
         jaxssl.load(path)
 
 
+@pytest.mark.parametrize("member", ["jaxssl.json", "array_0.npy"])
+def test_a_model_that_unpacks_past_the_limit_is_refused(path, member):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, contents in members.items():
+            archive.writestr(name, contents + b" " * 17 * 10**6 * (name == member))
+    with pytest.raises(FileFormatError, match=r"unpacks to 17 MB\. The limit is"):
+        jaxssl.load(path)
+
+
 def test_damage_is_refused_or_harmless(model, path):
     whole, random = path.read_bytes(), np.random.default_rng(0)
     for place in random.integers(len(whole), size=40):
@@ -176,6 +187,42 @@ def test_csv_keeps_every_cell_and_no_formula(result, tmp_path):
     xr.testing.assert_equal(jaxssl.load_sweep(tmp_path / "best.csv"), best.reset_coords())
 
 
+DERIVED = {
+    "methods": lambda result: xr.concat([result, result], pd.Index(["ELM", "é"], name="method")),
+    "a mean": lambda result: result.mean("split"),
+    "more splits": lambda result: xr.concat([result, result], "split"),
+    "renamed": lambda result: result[["loo_error"]].rename(loo_error="percent") * 100,
+    "one number": lambda result: result.mean(),
+    "numbers as text": lambda result: result.assign_coords(note=["007", "1", "2.50"]),
+}
+
+
+@pytest.mark.parametrize("name", ["result.nc", "result.csv"])
+@pytest.mark.parametrize("derived", DERIVED)
+def test_a_result_made_from_others_loads(result, tmp_path, derived, name):
+    jaxssl.save_sweep(result := DERIVED[derived](result), tmp_path / name)
+    xr.testing.assert_equal(jaxssl.load_sweep(tmp_path / name), result)
+
+
+@pytest.mark.parametrize("name", ["result.nc", "result.csv"])
+def test_settings_come_back_as_given(tmp_path, name):
+    given = ["auto", 1e-5, None, (10, 10), "None", True, 2, {1: 100}, "", "-x", "'a'", -np.inf, [1], "a\nb"]
+    labels = np.fromiter([*given, (np.int64(3),), np.tanh], object)
+    jaxssl.save_sweep(xr.Dataset({"ok": ("gamma", np.ones(16, bool))}, {"gamma": labels}), tmp_path / name)
+    loaded = jaxssl.load_sweep(tmp_path / name)["gamma"].values.tolist()
+    assert repr(loaded) == repr([*given, (3,), str(np.tanh)])
+
+
+def test_derived_results_in_format_1_load(tmp_path):
+    method = "method", ["a", "None"], {"jaxssl_dtype": "StringDType(na_object=nan)"}
+    xr.Dataset(coords={"method": method}, attrs={"jaxssl_format": 1}).to_netcdf(
+        tmp_path / "old.nc", engine="scipy"
+    )
+    (tmp_path / "old.csv").write_text("method,test_error,ok\na,0.25,1.0\nNone,0.5,0.5\n")
+    for name in ("old.nc", "old.csv"):
+        assert jaxssl.load_sweep(tmp_path / name)["method"].values.tolist() == ["a", "None"]
+
+
 @pytest.mark.parametrize("name", ["result.nc", "result.csv"])
 def test_a_cut_result_is_refused(result, tmp_path, name):
     path = tmp_path / name
@@ -186,7 +233,7 @@ def test_a_cut_result_is_refused(result, tmp_path, name):
 
 
 def test_a_newer_or_misnamed_result(result, tmp_path):
-    xr.Dataset(attrs={"jaxssl_format": 2}).to_netcdf(tmp_path / "new.nc", engine="scipy")
+    xr.Dataset(attrs={"jaxssl_format": 3}).to_netcdf(tmp_path / "new.nc", engine="scipy")
     with pytest.raises(FileFormatError, match="newer jaxssl"):
         jaxssl.load_sweep(tmp_path / "new.nc")
     with pytest.raises(ValueError, match=r"\.nc or \.csv"):

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxssl.atomic import atomic_path
 from jaxssl.files.encoding import decode, encode
-from jaxssl.files.errors import check_format, reading
+from jaxssl.files.errors import check_archive, check_format, reading
 
 FORMAT_VERSION = 2
 _MANIFEST = "jaxssl.json"
@@ -47,9 +47,11 @@ def load(path: str | os.PathLike[str]) -> Any:
     Raises `FileFormatError` for a file that is damaged, foreign, or from a newer format.
     """
     with reading(path, "model") as file, zipfile.ZipFile(file) as archive:
+        check_archive(path, archive)
         manifest = json.loads(archive.read(_MANIFEST))
         check_format(path, manifest["format"], FORMAT_VERSION)
         if damaged := archive.testzip():
             raise ValueError(f"wrong checksum for {damaged}")
         with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-            return decode(manifest["model"], arrays)
+            # Read once, however often the tree names an array.
+            return decode(manifest["model"], dict(arrays))
