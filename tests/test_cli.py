@@ -2,22 +2,29 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
+import warnings
 
 import matplotlib.image
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
 import jaxssl
 from jaxssl.cli import cache, demo, main
+from jaxssl.tables.labeling import Answers
+from jaxssl.tables.model import TableModel
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    """Run in an empty folder, and keep the commands' cache setting out of the other tests."""
+def folder(tmp_path, tmp_path_factory, monkeypatch):
+    """Run in an empty folder, and keep the commands' cache and receipts out of the user's folders."""
     monkeypatch.chdir(tmp_path)
+    state = tmp_path_factory.mktemp("state")
+    monkeypatch.setattr("platformdirs.user_state_path", lambda name: state / name)
     for module in ("cache", "predict", "demo"):
         monkeypatch.setattr(f"jaxssl.cli.{module}.keep_compilations", lambda: None)
     return tmp_path
@@ -33,6 +40,17 @@ def fruit(folder):
     table.insert(0, "id", [f"{row:05d}" for row in range(60)])
     table.assign(kind=np.where(np.arange(60) < 12, kinds, "")).to_csv("fruit.csv", index=False)
     return kinds
+
+
+@pytest.fixture
+def no_fit(fruit, monkeypatch):
+    """Stand in for the fit, in tests of what happens around it."""
+
+    def label_table(table, problem):
+        model = TableModel(jaxssl.ELMClassifier(), problem.columns, problem.classes, problem.widths)
+        return model, Answers({"predicted": [f"class {code}" for code in problem.y]}, "."), ""
+
+    monkeypatch.setattr("jaxssl.cli.label.label_table", label_table)
 
 
 def run(command):
@@ -86,10 +104,11 @@ def test_regression(capsys):
     table = pd.DataFrame({"x": x, "y": np.where(np.arange(40) < 15, y, np.nan)})
     table.to_csv("curve.csv", index=False, sep=";", decimal=",")
     assert run("label curve.csv --target y --regression --output out.csv --save model") == 0
+    assert not re.search(r"lam|C=", printed := capsys.readouterr().out)
     assert run("predict model curve.csv --output again.csv") == 0
     for name in ("out.csv", "again.csv"):
         np.testing.assert_allclose(pd.read_csv(name, sep=";", decimal=",")["predicted"], y, atol=0.5)
-    assert "each left out in turn" in capsys.readouterr().out
+    assert "each left out in turn" in printed
 
 
 @pytest.mark.parametrize(
@@ -101,6 +120,12 @@ def test_regression(capsys):
         ("label fruit.csv --target kind --output out.csv --save link.csv", "same file as the table"),
         ("label fruit.csv --target kind --output out.csv --save out.csv", "same file as the output"),
         ("label fruit.csv --target kind --output out.csv --save absent/model", "does not exist"),
+        ("label fruit.csv --target kind --output out.csv --save other.csv", "not a model from jaxssl label"),
+        ("label fruit.csv --target kind --output out.csv --save arrays.npz", "not a model from jaxssl label"),
+        ("label fruit.csv --target kind --output out.csv --save elm.txt", "not a model from jaxssl label"),
+        ("label fruit.csv --target kind --output other.csv", "may hold work"),
+        ("label fruit.csv --target kind --output out.csv --encoding utf-32", "--encoding utf-32"),
+        ("label fruit.csv --target kind --output out.csv --categories mas", "Did you mean 'mass'"),
         ("label fruit.csv --target kind --output out.json", "Can't write .json"),
         ("label fruit.csv --target kind --ignore mas --output out.csv", "Did you mean 'mass'"),
         ("label fruit.csv --target mass --output out.csv", "--regression"),
@@ -110,15 +135,107 @@ def test_regression(capsys):
         ("predict elm.txt fruit.csv --output out.csv", "not a model from jaxssl label"),
     ],
 )
-def test_an_error_is_one_line_and_changes_no_file(fruit, folder, capsys, command, cause):
+def test_an_error_is_one_line_and_changes_no_file(no_fit, folder, capsys, command, cause):
     os.symlink("fruit.csv", "link.csv")
     os.link("fruit.csv", "hard.csv")
     jaxssl.save(jaxssl.ELMClassifier(), "elm.txt")
+    np.savez("arrays.npz", [1])
+    (folder / "other.csv").write_text("a,b\n1,2\n")
     before = {path: path.read_bytes() for path in folder.iterdir()}
     assert run(command) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert line.startswith("jaxssl: error: ") and cause in line
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def change(path, row, column, value):
+    if path.endswith(".xlsx"):
+        book = openpyxl.load_workbook(path)
+        book.active.cell(row + 2, column + 1, value)
+        return book.save(path)
+    table = read(path)
+    table.iloc[row, column] = value
+    table.to_csv(path, index=False)
+
+
+@pytest.mark.parametrize(
+    ("output", "column"),
+    [("out.csv", 3), ("out.csv", 4), ("out.xlsx", 9)],
+    ids=["label", "prediction", "note"],
+)
+def test_what_was_typed_into_the_output_is_not_replaced(no_fit, folder, capsys, output, column):
+    command = f"label fruit.csv --target kind --output {output} --save model"
+    assert (run(command), run(command)) == (0, 0)
+    change("fruit.csv", 0, 3, "pear")
+    assert run(command) == 0
+    change(output, 30, column, "pear")
+    before = (folder / output).read_bytes()
+    assert run(command) == 1
+    assert "Give another --output" in capsys.readouterr().err
+    assert (folder / output).read_bytes() == before
+
+
+def test_labels_that_live_only_in_an_unchanged_output_are_not_replaced(no_fit):
+    first = "label fruit.csv --target kind --output out.csv"
+    assert run(first) == 0
+    change("out.csv", 30, 3, "pear")
+    assert run("label out.csv --target kind --output next.csv") == 0
+    os.replace("next.csv", "out.csv")
+    assert run(first) == 1
+    assert read("out.csv")["kind"][30] == "pear"
+
+
+def test_a_run_can_be_repeated_with_no_receipt_or_into_an_empty_file(no_fit, folder):
+    (folder / "out.csv").touch()
+    for _ in range(2):
+        assert run("label fruit.csv --target kind --output out.csv") == 0
+        shutil.rmtree(cache.platformdirs.user_state_path("jaxssl"), ignore_errors=True)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on file sizes")
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("output", ["out.csv", "out.xlsx", "out.parquet"])
+def test_a_full_disk_names_the_output(no_fit, folder, capsys, output):
+    import resource
+
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
+    try:
+        status = run(f"label fruit.csv --target kind --output {output}")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (status, capsys.readouterr().err) == (1, f"jaxssl: error: {output}: File too large.\n")
+    assert os.listdir(folder) == ["fruit.csv"]
+
+
+@pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize(
+    ("problem", "told"),
+    [
+        (
+            jaxssl.UnreachedRowsWarning("3 rows are out of reach. They are listed in report_.unreached."),
+            "warning: 3 rows are out of reach. Label a few",
+        ),
+        (
+            MemoryError(
+                "SSELMRegressor(C=0.1) on 9×2 needs about 3.0 GB, and 1.0 GB are free. Lower n_hidden."
+            ),
+            "error: The fit on 9×2 needs about 3.0 GB, and 1.0 GB are free. Use fewer rows",
+        ),
+        (ValueError("AutoClassifier() gave NaN. Lower n_hidden."), "error: The fit gave NaN. Look for"),
+    ],
+)
+def test_messages_name_no_python_setting(fruit, monkeypatch, capsys, problem, told):
+    def label_table(*arguments):
+        if isinstance(problem, Warning):
+            warnings.warn(problem, stacklevel=1)
+            raise KeyboardInterrupt
+        raise problem
+
+    monkeypatch.setattr("jaxssl.cli.label.label_table", label_table)
+    run("label fruit.csv --target kind --output out.csv")
+    printed = capsys.readouterr().err
+    assert told in printed and "_" not in printed
 
 
 def test_a_usage_error_is_one_line(capsys):
@@ -139,6 +256,7 @@ def test_compilations_are_kept_only_in_a_private_folder(folder, monkeypatch):
     monkeypatch.undo()
     monkeypatch.setattr(cache.platformdirs, "user_cache_path", lambda name: folder / name)
     settings = {}
+    monkeypatch.setattr(warnings, "showwarning", warnings.showwarning)
     monkeypatch.setattr(cache.jax.config, "update", settings.__setitem__)
     monkeypatch.setattr(type(cache.jax.config), "values", {"jax_compilation_cache_dir": None})
     cache.keep_compilations()
@@ -150,6 +268,27 @@ def test_compilations_are_kept_only_in_a_private_folder(folder, monkeypatch):
     compiled.chmod(0o777)
     cache.keep_compilations()
     assert "jax_compilation_cache_dir" not in settings
+
+
+def test_a_cache_entry_that_was_cut_short_is_replaced_in_silence(folder):
+    code = """if True:
+        import pathlib, jax
+        from jaxssl.cli import cache
+        cache.platformdirs.user_cache_path = pathlib.Path
+        cache.keep_compilations()
+        def compile():
+            jax.clear_caches()
+            jax.jit(abs)(1.0)
+        compile()
+        (entry,) = pathlib.Path("jaxssl/compiled").glob("*-cache")
+        entry.write_bytes(entry.read_bytes()[:20])
+        compile()
+        print(entry.stat().st_size)"""
+    settings = {"PYTHONPATH": os.path.dirname(jaxssl.__path__[0]), "JAX_COMPILATION_CACHE_DIR": ""}
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, env=os.environ | settings
+    )
+    assert "cache" not in done.stderr and int(done.stdout) > 20
 
 
 def test_the_demo(monkeypatch, capsys):

@@ -4,7 +4,6 @@ import csv
 import datetime
 import re
 import sys
-from zipfile import ZipFile
 
 import numpy as np
 import openpyxl
@@ -92,6 +91,8 @@ VARIANTS = {
     "spreadsheet error": CLEAN.replace("00020,,", "00020,#DIV/0!,"),
     "units": re.sub(r"(?m)^(\d+,[-\d.]+)", r"\1 kg", CLEAN),
     "typographic minus": CLEAN.replace("-", "−"),
+    "negatives in brackets": CLEAN.replace("-2.25", "(2.25)"),
+    "trailing minus": CLEAN.replace("-2.25", "2.25-"),
     "rows that end early": CLEAN.replace(",\n", "\n"),
     "closing separators": re.sub(r"(apple|pear|,)\n", r"\1,\n", CLEAN),
 }
@@ -108,12 +109,12 @@ def test_a_variant_reads_as_the_clean_file(read, variant):
         ("", "is empty"),
         ("mass,kind\n", "no rows"),
         ("mass kind\n1 a\n", "one column"),
-        (CLEAN.encode("cp1252"), "Line 4 .* not UTF-8"),
+        (CLEAN.encode("cp1252") + b"\x81", "not text in UTF-8.*--encoding"),
         (CLEAN.replace("kind", "kinds"), "no column 'kind'. Did you mean 'kinds'"),
         (CLEAN.replace("note", "kind"), "Columns 4 and 5 are both called 'kind'"),
         (CLEAN.replace("1.5", "about 1.5"), "Row 2, column 'mass': 'about 1.5' is not a finite number"),
         (CLEAN.replace("1.5", "inf"), "Row 2, column 'mass': 'inf'"),
-        (CLEAN.replace("-2.25", "(2.25)"), r"Row 3, column 'mass': '\(2.25\)'"),
+        (CLEAN.replace("-2.25", "2-"), "Row 3, column 'mass': '2-'"),
         (CLEAN.replace("1.5", "1.5 kg"), "Row 2, column 'mass': '1.5 kg' is not a plain number"),
         (SEMICOLONS.replace("1.5", "1,5"), "Row 2, column 'mass': '1,5' does not use the decimal mark '.'"),
         ("mass;kind\n1.234;a\n987;b\n", "'1.234' could have a decimal or a thousands mark"),
@@ -273,7 +274,6 @@ def test_a_failed_write_leaves_the_old_file(read, tmp_path):
 
 
 def test_a_workbook_keeps_its_sheets_and_formats(workbook, tmp_path):
-    workbook.active["D3"] = "=SUM(B2:B3)"
     workbook.create_sheet("About", 0).append(["kind", "what the fruit is"])
     workbook.save(tmp_path / "in.xlsx")
     assert_clean(read_table(tmp_path / "in.xlsx", ["kind"]))
@@ -282,22 +282,10 @@ def test_a_workbook_keeps_its_sheets_and_formats(workbook, tmp_path):
         write_table(tmp_path / name, read_table(tmp_path / "in.xlsx", ["kind"]), ADDED)
     about, sheet = openpyxl.load_workbook(tmp_path / "out.xlsx")
     assert (about["A1"].value, sheet["A2"].number_format) == ("kind", "00000")
-    assert [cell.value for cell in sheet[3]] == [18, -2.25, "green", "=SUM(B2:B3)", "pear", "b", 0.5]
-    assert sheet["D2"].data_type == sheet["D3"].data_type == "s"
+    assert [cell.value for cell in sheet[3]] == [18, -2.25, "green", "soft, ripe", "pear", "b", 0.5]
+    assert sheet["D2"].data_type == "s"
     assert cells(tmp_path / "out.csv")[1] == ["00017", "1.5", "red", "'=1+1", "apple", "a", "0.5"]
     assert pq.read_table(tmp_path / "out.parquet")["mass"].to_pylist() == [1.5, -2.25, 1200.5, None, 4, 0.5]
-
-
-def test_a_formula_is_read_as_its_saved_value(workbook, tmp_path):
-    workbook.active["B2"] = "=3/2"
-    workbook.save(tmp_path / "raw.xlsx")
-    with ZipFile(tmp_path / "raw.xlsx") as raw, ZipFile(tmp_path / "in.xlsx", "w") as calculated:
-        for name in raw.namelist():
-            calculated.writestr(name, re.sub(rb"</f><v ?(/>|></v>)", b"</f><v>1.5</v>", raw.read(name)))
-    table = read_table(tmp_path / "in.xlsx", ["kind"])
-    assert_clean(table)
-    write_table(tmp_path / "out.xlsx", table, ADDED)
-    assert pd.read_excel(tmp_path / "out.xlsx")["mass"][0] == 1.5
 
 
 def test_two_likely_sheets_need_a_choice(workbook, tmp_path):

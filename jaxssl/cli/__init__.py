@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -9,6 +10,8 @@ from contextlib import contextmanager
 from importlib import import_module
 
 from jaxssl.cli.arguments import parser
+
+_ESTIMATOR = re.compile(r"^[A-Z]\w+\([^()]*\)")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -32,7 +35,28 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
+    if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error):
+        cause = _without_settings(error) if "are free" in str(error) else "The memory ran out."
+        return f"{cause} Use fewer rows, leave out columns with --ignore, or use a machine with more memory."
+    if _ESTIMATOR.match(str(error)):
+        return (
+            f"{_without_settings(error)} Look for extreme numbers, and leave out their columns with --ignore."
+        )
     return str(error) if isinstance(error, ValueError | OSError) else f"{type(error).__name__}: {error}"
+
+
+def _without_settings(message: Exception | str) -> str:
+    """The first sentence of an estimator's message. The rest is advice on settings that a command lacks."""
+    return _ESTIMATOR.sub("The fit", str(message)).split(". ")[0].rstrip(".") + "."
+
+
+def _warn(message: Warning | str, *details: object, **named: object) -> None:
+    advice = (
+        " Label a few rows that are unlike the labeled ones."
+        if type(message).__name__ == "UnreachedRowsWarning"
+        else ""
+    )
+    _tell(f"warning: {_without_settings(message)}{advice}")
 
 
 def _tell(message: str) -> None:
@@ -47,7 +71,7 @@ def _plain_messages() -> Iterator[None]:
     logger.setLevel(logging.INFO)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
+            warnings.showwarning = _warn
             yield
     finally:
         logger.removeHandler(handler)

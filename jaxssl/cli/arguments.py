@@ -27,9 +27,21 @@ def parser() -> argparse.ArgumentParser:
     label.add_argument(
         "--ignore", nargs="+", action="extend", default=[], metavar="COLUMN", help="columns not to learn from"
     )
+    label.add_argument(
+        "--categories",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="COLUMN",
+        help="columns to read as categories, as they are typed",
+    )
     label.add_argument("--regression", action="store_true", help="the target is a quantity, not a class")
     label.add_argument(
-        "--unlabeled", metavar="VALUE", help="a target that means unlabeled, as an empty cell does"
+        "--unlabeled",
+        action="append",
+        default=[],
+        metavar="VALUE",
+        help="a target that means unlabeled, as an empty cell does; can be repeated",
     )
     label.add_argument("--save", type=Path, metavar="MODEL", help="also write the model, for jaxssl predict")
     _add_table_arguments(label)
@@ -59,6 +71,7 @@ def _add_table_arguments(command: argparse.ArgumentParser) -> None:
         help="where to write the table with its predictions",
     )
     command.add_argument("--sheet", metavar="NAME", help="the sheet to read, if several could be the table")
+    command.add_argument("--encoding", metavar="NAME", help="the encoding of a text file, such as cp1250")
     command.add_argument(
         "--decimal",
         choices=[".", ","],

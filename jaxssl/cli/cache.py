@@ -1,7 +1,12 @@
 """A compilation cache for the commands, so that a second run on a table skips most of the wait."""
 
 import os
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import jax
 import platformdirs
@@ -15,6 +20,16 @@ def keep_compilations() -> None:
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", _MAX_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        warnings.showwarning = partial(_empty_if_damaged, folder, warnings.showwarning)
+
+
+def _empty_if_damaged(folder: Path, show: Callable[..., None], message: Warning | str, *details: Any) -> None:
+    """JAX never replaces an entry that a kill or a full disk cut short; it only warns of it, on every run."""
+    if "persistent compilation cache" not in str(message):
+        return show(message, *details)
+    for entry in folder.glob("[!.]*"):  # all but the lock
+        with suppress(OSError):
+            entry.unlink()
 
 
 def private_folder() -> Path | None:

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from jaxssl.atomic import writable_target
-from jaxssl.cli.paths import check_distinct
+from jaxssl.cli.paths import Output, check_distinct, check_model_path
 from jaxssl.tables.cells import listing
-from jaxssl.tables.formats import check_output, read_table, write_table
+from jaxssl.tables.formats import read_table
 from jaxssl.tables.labeling import label_table, read_problem
 
 
@@ -14,20 +13,28 @@ def run(
     table: Path,
     target: str,
     ignore: list[str],
+    categories: list[str],
     regression: bool,
-    unlabeled: str | None,
+    unlabeled: list[str],
     sheet: str | None,
+    encoding: str | None,
     decimal: str | None,
     output: Path,
     save: Path | None,
 ) -> None:
     check_distinct(table=table, output=output, model=save)
-    check_output(output)
+    destination = Output(output, table)
     if save:
-        writable_target(save)
-    contents = read_table(table, [target], sheet=sheet)
+        check_model_path(save)
+    contents = read_table(table, [target], sheet=sheet, encoding=encoding)
     problem = read_problem(
-        contents, target, ignore=ignore, regression=regression, unlabeled=unlabeled, decimal=decimal
+        contents,
+        target,
+        ignore=ignore,
+        categories=categories,
+        regression=regression,
+        unlabeled=unlabeled,
+        decimal=decimal,
     )
 
     # Imported only now, so that a fault in the table is reported at once.
@@ -36,7 +43,7 @@ def run(
 
     keep_compilations()
     model, answers, report = label_table(contents, problem)
-    write_table(output, contents, answers.columns, decimal=answers.decimal)
+    destination.write(contents, answers)
     if save:
         models.save(model, save)
     print(f"\n{report}\n\nWrote {output}, with {listing(answers.columns)} added.")

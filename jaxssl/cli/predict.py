@@ -3,22 +3,24 @@
 from pathlib import Path
 
 from jaxssl.cli.cache import keep_compilations
-from jaxssl.cli.paths import check_distinct
+from jaxssl.cli.paths import Output, check_distinct
 from jaxssl.files import models
 from jaxssl.tables.cells import listing
-from jaxssl.tables.formats import check_output, read_table, write_table
+from jaxssl.tables.formats import read_table
 from jaxssl.tables.labeling import predict_table
 from jaxssl.tables.model import TableModel
 
 
-def run(*, model: Path, table: Path, sheet: str | None, decimal: str | None, output: Path) -> None:
+def run(
+    *, model: Path, table: Path, sheet: str | None, encoding: str | None, decimal: str | None, output: Path
+) -> None:
     check_distinct(model=model, table=table, output=output)
-    check_output(output)
+    destination = Output(output, table)
     keep_compilations()
     saved = models.load(model)
     if not isinstance(saved, TableModel):
         raise ValueError(f"{model} holds a {type(saved).__name__}, not a model from jaxssl label --save.")
-    contents = read_table(table, [column.name for column in saved.columns], sheet=sheet)
+    contents = read_table(table, [column.name for column in saved.columns], sheet=sheet, encoding=encoding)
     answers = predict_table(saved, contents, decimal=decimal)
-    write_table(output, contents, answers.columns, decimal=answers.decimal)
+    destination.write(contents, answers)
     print(f"Wrote {output}, with {listing(answers.columns)} added.")

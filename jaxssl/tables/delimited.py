@@ -1,19 +1,25 @@
 """CSV, TSV and their relatives."""
 
+import codecs
 import csv
 import io
 import itertools
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import charset_normalizer
+
 from jaxssl.tables.cells import Sheet, TableError, as_text, fold, notes
 
 # On a tie the earlier wins: commas also occur inside numbers and text.
 _SEPARATORS = "\t;|,"
 _SAMPLE_ROWS = 200
+# What Excel writes, the strictest first. Other code pages can't be told from cp1252 by a few names.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 # What a spreadsheet would run: text that starts with = + - or @, unless it is a number.
 FORMULA = re.compile(r"\s*(=|[-+@](?![\d.,]*([eE][-+]?\d+)?%?\s*$))")
 
@@ -24,14 +30,9 @@ class Dialect(NamedTuple):
     encoding: str = "utf-8"
 
 
-def read(path: Path, names: Collection[str]) -> list[Sheet]:
+def read(path: Path, names: Collection[str], encoding: str | None) -> list[Sheet]:
     """Split at the separator that yields one of the expected column `names`, and the most even rows."""
-    try:
-        marked = path.read_bytes().decode("utf-8")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise TableError(f"Line {line} of {path} is not UTF-8 text. Save the table as CSV UTF-8.") from error
-    text = marked.removeprefix("\ufeff")
+    text, encoding = _decode(path, encoding)
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
     file = io.StringIO(text, newline="")
 
@@ -51,8 +52,26 @@ def read(path: Path, names: Collection[str]) -> list[Sheet]:
             rows.append(row)
     except csv.Error as error:
         raise TableError(f"Row {len(rows) + 1} of {path} has a stray or unclosed quote ({error}).") from error
-    dialect = Dialect(separator, "\r\n" if "\r" in text else "\n", "utf-8" if text == marked else "utf-8-sig")
+    dialect = Dialect(separator, "\r\n" if "\r" in text else "\n", encoding)
     return [Sheet(rows, dialect)]
+
+
+def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
+    """The file's text, and the codec that writes it back with its byte order mark."""
+    data = path.read_bytes()
+    if encoding is None:
+        # The library's ranking is made for prose: on tables it can put cp1252 before valid UTF-8.
+        matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
+        if not matches:
+            raise TableError(f"{path} is not text in UTF-8, UTF-16 or cp1252. Name its --encoding.")
+        encoding = min((match.encoding for match in matches), key=_ENCODINGS.index)
+        if encoding == "cp1252":
+            notes.info("Read as cp1252, the Western European encoding. For another one, add --encoding.")
+    try:
+        text = data.decode(encoding)
+    except (LookupError, UnicodeError) as error:
+        raise TableError(f"Can't read {path} with --encoding {encoding}: {error}.") from error
+    return text.removeprefix("\ufeff"), "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else encoding
 
 
 def write(path: Path, rows: list[list[Any]], source: Sheet, *, separator: str, decimal: str) -> None:
@@ -72,4 +91,10 @@ def write(path: Path, rows: list[list[Any]], source: Sheet, *, separator: str, d
 
     with path.open("w", encoding=dialect.encoding, newline="") as file:
         writer = csv.writer(file, delimiter=separator, lineterminator=dialect.line_end)
-        writer.writerows(map(spell, row) for row in rows)
+        try:
+            writer.writerows(map(spell, row) for row in rows)
+        except UnicodeEncodeError as error:
+            raise TableError(
+                f"A label has {error.object[error.start]!r}, which the table's encoding, {dialect.encoding}, "
+                "lacks. Save the table as CSV UTF-8, or name the output .xlsx."
+            ) from error

@@ -1,7 +1,7 @@
 """Reading and writing a table in the format that its file name asks for."""
 
 import importlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -13,17 +13,19 @@ from jaxssl.tables.cells import TableError, fold
 from jaxssl.tables.layout import Table, find_table
 
 _EXTRAS = {".xlsx": "excel", ".xlsm": "excel", ".parquet": "parquet", ".pq": "parquet"}
-_WRITABLE = (".csv", ".tsv", ".xlsx", ".parquet", ".pq", ".tab", ".txt", ".data", ".dat", "")
+_WRITABLE = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".pq", ".tab", ".txt", ".data", ".dat", "")
 _UNREADABLE = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".gz", ".zip")
 
 
-def read_table(path: Path, names: Collection[str], *, sheet: str | None = None) -> Table:
+def read_table(
+    path: Path, names: Collection[str], *, sheet: str | None = None, encoding: str | None = None
+) -> Table:
     """Read the table whose header holds the column `names`; numbers stand for columns if it has no header."""
     if path.suffix.lower() in _UNREADABLE:
         raise TableError(f"Can't read {path.suffix} files. Save the table as .csv, .tsv, .xlsx or .parquet.")
     module = _optional_format(path)
     words = {fold(name) for name in names if not name.strip().isdecimal()}
-    sheets = module.read(path) if module else delimited.read(path, words)
+    sheets = module.read(path) if module else delimited.read(path, words, encoding)
     if sheet is not None:
         sheets = [each for each in sheets if fold(each.name) == fold(sheet)]
         if not sheets:
@@ -31,17 +33,31 @@ def read_table(path: Path, names: Collection[str], *, sheet: str | None = None) 
     return find_table(path, sheets, words, [fold(name) for name in names])
 
 
-def check_output(path: Path) -> None:
-    """Refuse a path that `write_table` could not write, before any work is done."""
+def check_output(path: Path, source: Path) -> None:
+    """Refuse a path to which `write_table` could not write the table from `source`, before any work."""
     if path.suffix.lower() not in _WRITABLE:
         raise TableError(f"Can't write {path.suffix} files. Name the output .csv, .tsv, .xlsx or .parquet.")
+    if path.suffix.lower() == ".xlsm" != source.suffix.lower():
+        raise TableError(f"{source} has no macros. Name the output .xlsx.")
+    if (source.suffix.lower(), path.suffix.lower()) == (".xlsm", ".xlsx"):
+        raise TableError(f"An .xlsx file can't keep the macros of {source}. Name the output .xlsm.")
     _optional_format(path)
     writable_target(path)
 
 
-def write_table(path: Path, table: Table, added: Mapping[str, Sequence[Any]], *, decimal: str = ".") -> None:
-    """Write every row of the table's file, with the `added` columns on the right."""
-    check_output(path)
+def write_table(
+    path: Path,
+    table: Table,
+    added: Mapping[str, Sequence[Any]],
+    *,
+    decimal: str = ".",
+    check: Callable[[Path], None] = lambda new: None,
+) -> None:
+    """Write every row of the table's file, with the `added` columns on the right.
+
+    `check` sees the finished file, and can keep it from replacing `path` by raising an error.
+    """
+    check_output(path, table.path)
     width, rows = len(table.names), list(table.sheet.rows)
     for position, *cells in zip(table.positions, *added.values(), strict=True):
         rows[position] = [*(rows[position] + [""] * width)[:width], *cells]
@@ -55,9 +71,10 @@ def write_table(path: Path, table: Table, added: Mapping[str, Sequence[Any]], *,
         if module is None:
             delimited.write(scratch, rows, table.sheet, separator=_separator(path, table), decimal=decimal)
         elif _EXTRAS[path.suffix.lower()] == "excel":
-            module.write(scratch, rows, table.sheet, width=width)
+            module.write(scratch, rows, table)
         else:
             module.write(scratch, [*table.names, *added], rows[(table.header or 0) + 1 :], table.sheet)
+        check(scratch)
 
 
 def _separator(path: Path, table: Table) -> str:

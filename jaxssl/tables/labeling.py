@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxssl.tables.cells import TableError, listing, notes
-from jaxssl.tables.columns import Column, NumberColumn, choose_columns, feature_matrix, split_by_kind
+from jaxssl.tables.cells import TableError, fold, is_error, listing, notes
+from jaxssl.tables.columns import Column, NumberColumn, choose_columns, feature_matrix
+from jaxssl.tables.kinds import count_texts, find_marks, holds_numbers
 from jaxssl.tables.layout import Table
 from jaxssl.tables.model import TableModel, answer_columns, feature_names
 from jaxssl.tables.quantities import decimal_mark
@@ -35,20 +36,28 @@ def read_problem(
     target: str,
     *,
     ignore: Sequence[str] = (),
+    categories: Sequence[str] = (),
     regression: bool = False,
-    unlabeled: str | None = None,
+    unlabeled: str | Sequence[str] | None = None,
     decimal: str | None = None,
 ) -> Problem:
     """Turn a table into features and targets. Rows with no feature value at all are set aside."""
-    numeric, others = split_by_kind(table, feature_names(table, target, ignore))
+    names = feature_names(table, target, ignore)
+    markers = [unlabeled] if isinstance(unlabeled, str) else unlabeled or []
+    categorical = {table.names[column] for name in categories for column in table.find(name)}
+    counted = ((name, count_texts(table.column(name))) for name in names if name not in categorical)
+    numeric = {name: find_marks(counts) for name, counts in counted if holds_numbers(name, counts)}
     decimal = decimal or decimal_mark(table, [*numeric, target] if regression else numeric)
     if regression:
-        y, classes = read_quantities(table, target, unlabeled, decimal), None
+        y, classes = read_quantities(table, target, markers, decimal), None
     else:
-        y, classes = read_classes(table, target, unlabeled)
-    columns = choose_columns(table, numeric, others, decimal)
+        y, classes = read_classes(
+            table, target, markers, as_typed=table.names[table.find(target)[0]] in categorical
+        )
+    labeled = ~np.isnan(y) if regression else y >= 0
+    columns = choose_columns(table, names, labeled, numeric=numeric, categorical=categorical, decimal=decimal)
     X, rows = feature_matrix(table, columns, decimal)
-    rows |= ~np.isnan(y) if regression else y >= 0
+    rows |= labeled
     width = len(table.names)
     widths = (width, width - 1) if table.find(target) == [width - 1] else (width,)
     return Problem(X[rows], y[rows], rows, tuple(columns), classes, widths, decimal)
@@ -83,6 +92,8 @@ def predict_table(model: TableModel, table: Table, *, decimal: str | None = None
             f"{table.path} has no header, so it needs the {model.widths[0]} columns of the table that the "
             f"model learned from, not {len(table.names)}."
         )
+    for column in model.columns:
+        _refuse_errors(table, column.name)
     numeric = [column.name for column in model.columns if isinstance(column, NumberColumn)]
     decimal = decimal or decimal_mark(table, numeric)
     X, rows = feature_matrix(table, model.columns, decimal)
@@ -93,6 +104,15 @@ def predict_table(model: TableModel, table: Table, *, decimal: str | None = None
     probabilities = model.estimator.predict_proba(X[rows])
     predicted = [model.classes[code] for code in probabilities.argmax(axis=1)]
     return Answers(answer_columns(table, rows, predicted, probabilities.max(axis=1)), decimal)
+
+
+def _refuse_errors(table: Table, name: str) -> None:
+    """A broken formula must not pass for a gap. #N/A is a gap, unless the column holds nothing else."""
+    cells = table.column(name)
+    errors = np.flatnonzero(list(map(is_error, cells))).tolist()
+    for row in errors:
+        if fold(cells[row]) != "#n/a" or len(errors) == len(cells):
+            raise table.fault(name, row, "is a spreadsheet error. Correct the formula, or empty the cell.")
 
 
 def _rounded(values: np.ndarray) -> list[float]:

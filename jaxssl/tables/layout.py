@@ -7,11 +7,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxssl.tables.cells import Sheet, TableError, as_text, fold, is_blank, listing, notes
+from jaxssl.tables.cells import (
+    Sheet,
+    TableError,
+    Uncalculated,
+    as_text,
+    check_area,
+    fold,
+    is_blank,
+    listing,
+    notes,
+)
+from jaxssl.tables.margins import data_rows
 from jaxssl.tables.numbers import is_missing, looks_numeric
 
 _SEARCHED_ROWS = 100
-_SUMMARIES = {"total", "totals", "grand total", "sum", "average", "mean"}
 
 
 class Table(NamedTuple):
@@ -23,6 +33,7 @@ class Table(NamedTuple):
     names: list[str]  # a column with no name goes by its number, from 1
     positions: list[int]  # of the data rows in the sheet
     cells: np.ndarray  # data rows × columns, of objects
+    places: dict[str, list[int]]  # the columns, by folded name
 
     @property
     def separator(self) -> str | None:
@@ -33,21 +44,30 @@ class Table(NamedTuple):
         """The data rows' numbers as a spreadsheet shows them."""
         return np.array(self.positions) + (not self.sheet.has_schema)
 
+    def is_unnamed(self, column: int) -> bool:
+        """Whether there is a header, and it leaves out this column's name."""
+        return self.header is not None and all(
+            map(is_blank, self.sheet.rows[self.header][column : column + 1])
+        )
+
     def find(self, name: str) -> list[int]:
         """The columns of this name: the exact spelling if there is one, else in any case and spacing."""
-        if name.strip() in self.names:
-            return [column for column, own in enumerate(self.names) if own == name.strip()]
-        found = [column for column, own in enumerate(self.names) if fold(own) == fold(name)]
-        if not found:
+        if not (found := self.places.get(fold(name))):
             raise _no_such_column(self.path, name, self.names, has_header=self.header is not None)
-        return found
+        return [column for column in found if self.names[column] == name.strip()] or found
 
     def column(self, name: str) -> np.ndarray:
         """The cells of the one column of this name."""
         first, *others = self.find(name)
         if others:
             raise TableError(f"Columns {first + 1} and {others[0] + 1} are both called {name!r}. Rename one.")
-        return self.cells[:, first]
+        cells = self.cells[:, first]
+        if self.sheet.is_grid and Uncalculated in (types := list(map(type, cells))):
+            raise TableError(
+                f"Row {self.row_numbers[types.index(Uncalculated)]}, column {name!r} is a formula with no "
+                f"calculated value. Open {self.path} in a spreadsheet, recalculate, and save it."
+            )
+        return cells
 
     def fault(self, name: str, row: int, problem: str) -> TableError:
         """An error about one cell."""
@@ -80,21 +100,30 @@ def find_table(path: Path, sheets: list[Sheet], words: Collection[str], names: l
     positions = [
         i for i in range(start + (header is not None), len(sheet.rows)) if _has_content(sheet.rows[i])
     ]
-    if not positions:
+    if not (positions := data_rows(sheet.rows, header, positions)):
         raise TableError(f"{path} has a header but no rows.")
-    if _is_summary([sheet.rows[i] for i in positions]):
-        notes.info(f"Row {positions.pop() + 1} sums up the others and is not read as data.")
 
-    width = len(sheet.rows[start]) if header is not None else max(len(sheet.rows[i]) for i in positions[:2])
-    _check_lengths({i + 1: sheet.rows[i] for i in positions}, width)
-    cells = np.full((len(positions), width), "", object)
-    for row, position in enumerate(positions):
-        cells[row, : len(sheet.rows[position])] = np.fromiter(sheet.rows[position][:width], object)
-    titles = [""] * width if header is None else sheet.rows[header]
+    rows = [sheet.rows[i] for i in positions]
+    if sheet.is_grid:
+        width = max(map(len, [sheet.rows[start], *rows]))
+        check_area(len(rows) * width, sum(len(row) - row.count("") for row in rows))
+    else:
+        width = len(sheet.rows[start]) if header is not None else max(map(len, rows[:2]))
+        _check_lengths({i + 1: sheet.rows[i] for i in positions}, width)
+        check_area(len(rows) * width, sum(map(len, rows)))
+    cells = np.full((len(rows), width), "", object)
+    for number, row in enumerate(rows):
+        cells[number, : len(row)] = np.fromiter(row[:width], object)
     if header is None:
         notes.info(f"There is no header, so the columns are called 1 to {width}.")
-    own_names = [as_text(title).strip() or str(number) for number, title in enumerate(titles, 1)]
-    return Table(path, sheet, header, own_names, positions, cells)
+    titles = ([] if header is None else sheet.rows[header]) + [""] * width
+    titles = [as_text(title).strip() for title in titles[:width]]
+    prefix = "column " if any(map(str.isdecimal, titles)) else ""
+    own_names = [title or f"{prefix}{number}" for number, title in enumerate(titles, 1)]
+    places: dict[str, list[int]] = {}
+    for column, name in enumerate(own_names):
+        places.setdefault(fold(name), []).append(column)
+    return Table(path, sheet, header, own_names, positions, cells, places)
 
 
 def _filled(row: list[Any]) -> int:
@@ -106,13 +135,24 @@ def _has_content(row: list[Any]) -> bool:
 
 
 def _best_header(sheet: Sheet, words: Collection[str]) -> tuple[tuple[int, int], int]:
-    """The first row with the most expected names and then the most cells: those two counts, and its place."""
+    """The most expected names in a row, the most cells in such a row, and the place of the header."""
+    rows = sheet.rows[:_SEARCHED_ROWS]
     scores = [
         (len({fold(cell) for cell in row} & set(words)) if _filled(row) > 1 else 0, _filled(row))
-        for row in sheet.rows[:_SEARCHED_ROWS]
+        for row in rows
     ]
     best = max(scores, default=(0, 0))
-    return best, scores.index(best) if scores else 0
+    if not best[0]:
+        return best, 0
+    # A data row may hold a column's name too, and be fuller, since an index leaves the first names empty.
+    spans = {
+        i: filled + next(column for column, cell in enumerate(rows[i]) if not is_blank(cell))
+        for i, (named, filled) in enumerate(scores)
+        if named == best[0]
+    }
+    first = next(i for i, span in spans.items() if span > max(spans.values()) / 2)
+    names_groups = spans.get(first + 1, 0) > spans[first] and not any(map(looks_numeric, rows[first + 1]))
+    return best, first + names_groups
 
 
 def _is_header(rows: list[list[Any]], names: list[str]) -> bool:
@@ -130,14 +170,6 @@ def _is_header(rows: list[list[Any]], names: list[str]) -> bool:
     if over_numbers:
         return sum(map(looks_numeric, over_numbers)) <= len(over_numbers) / 2
     return not recurs and not any(map(looks_numeric, top))
-
-
-def _is_summary(rows: list[list[Any]]) -> bool:
-    """Whether the last row starts with a word such as "Total" that is not a value of that column."""
-    column, cell = next((column, cell) for column, cell in enumerate(rows[-1]) if not is_blank(cell))
-    if len(rows) < 3 or fold(cell).rstrip(":") not in _SUMMARIES:
-        return False
-    return all(fold(row[column]) != fold(cell) for row in rows[:-1] if column < len(row))
 
 
 def _check_lengths(rows: dict[int, list[Any]], width: int) -> None:

@@ -21,8 +21,10 @@ class TableModel(NamedTuple):
 
 
 def feature_names(table: Table, target: str, ignore: Sequence[str]) -> list[str]:
-    """Every column but the target, the ignored ones and the answers of an earlier run."""
+    """Every column but the target, the ignored ones, earlier answers, and empty ones with no name."""
     skipped = {column for name in (target, *ignore) for column in table.find(name)}
+    empty = np.flatnonzero((table.cells == "").all(axis=0)).tolist()
+    skipped.update(filter(table.is_unnamed, empty))
     names = [name for column, name in enumerate(table.names) if column not in skipped]
     # Old answers repeat the given labels, which would flatter every estimate of the error.
     suffixes = [match[1] for name in table.names if (match := re.fullmatch(r"predicted(_\d+|)", fold(name)))]

@@ -6,12 +6,14 @@ import unicodedata
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from jaxssl.tables.cells import as_text
+from jaxssl.tables.cells import as_text, is_error
 
 _BLANK_MARKS = {"", "?", "-", "--", "–", "—", "."}
 _BLANK_WORDS = {"na", "n/a", "n.a.", "nan", "<na>", "null", "none", "missing", "unknown"}
-_SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
-_MISSING = _BLANK_MARKS | _BLANK_WORDS | _SPREADSHEET_ERRORS
+_MISSING = _BLANK_MARKS | _BLANK_WORDS | {"#n/a"}
+# Negatives as (12), $(12) or 12.50-. A whole number before a minus is more often a grade.
+_ACCOUNTING = re.compile(r"([$€£¥₹]?) *\((.+)\)|(.+[.,]\d+)-")
+_LIMIT = re.compile(r"(?i)t|tr|trace|n\.?d|bdl|<\s?[a-z]{2,3}|[<>≤≥]=? ?-?[\d.,]+ ?\D{0,8}|\d+\+")
 
 
 def _grammar(point: str, comma: str) -> re.Pattern[str]:
@@ -31,8 +33,13 @@ class Quantity(NamedTuple):
 def is_missing(cell: Any) -> bool:
     """Whether the cell, in a column of numbers, says that there is no value."""
     if isinstance(cell, str):
-        return cell.strip().lower() in _MISSING
+        return cell.strip().lower() in _MISSING or is_error(cell)
     return isinstance(cell, float) and math.isnan(cell)
+
+
+def is_limit(cell: Any) -> bool:
+    """Whether the cell says that a value is beyond what was measured, as "T" for a trace and "<0.5" do."""
+    return isinstance(cell, str) and bool(_LIMIT.fullmatch(cell.strip().rstrip(".")))
 
 
 def parse(cell: Any, decimal: str) -> Quantity | None:
@@ -49,7 +56,10 @@ def parse(cell: Any, decimal: str) -> Quantity | None:
             return Quantity(float(cell))
         except ValueError:
             pass
-    match = _GRAMMARS[decimal].fullmatch(unicodedata.normalize("NFKC", cell).replace("−", "-").strip())
+    text = unicodedata.normalize("NFKC", cell).replace("−", "-").strip()
+    if owed := _ACCOUNTING.fullmatch(text):
+        text = "-" + "".join(owed.groups(""))
+    match = _GRAMMARS[decimal].fullmatch(text)
     if match is None or (match[1] and match[3]):
         return None
     digits = re.sub(rf"[^-+\deE{decimal}]", "", match[4]).replace(",", ".")
@@ -57,6 +67,6 @@ def parse(cell: Any, decimal: str) -> Quantity | None:
 
 
 def looks_numeric(cell: Any) -> bool:
-    """Whether the cell is a number under either decimal mark, or nearly one, as in "(12.5)" and "<3"."""
+    """Whether the cell is a number under either decimal mark, or nearly one, as in "12-" and "<3"."""
     bare = as_text(cell).strip().lstrip("(<>≤≥~≈").rstrip(")-")
     return any(parse(bare, decimal) is not None for decimal in _GRAMMARS)

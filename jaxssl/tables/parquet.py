@@ -6,13 +6,18 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import parquet
 
+from jaxssl.files.errors import check_unpacked_size
 from jaxssl.tables.cells import Sheet, TableError, as_text
 
 
 def read(path: Path) -> list[Sheet]:
     with path.open("rb") as file:
         try:
-            table = parquet.ParquetFile(file).read()
+            source = parquet.ParquetFile(file)
+            groups = map(source.metadata.row_group, range(source.num_row_groups))
+            # A run of equal values takes no room until it is read, so each cell counts as a byte.
+            check_unpacked_size(path, sum(max(g.total_byte_size, g.num_rows * g.num_columns) for g in groups))
+            table = source.read()
         except (pa.ArrowException, OSError) as error:
             raise TableError(f"{path} is damaged or not a Parquet file ({error}).") from error
     columns = [["" if cell is None else cell for cell in column.to_pylist()] for column in table.columns]

@@ -2,12 +2,13 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
+from jaxssl.tables.cells import fold
 from jaxssl.tables.layout import Table
-from jaxssl.tables.numbers import is_missing, parse
+from jaxssl.tables.numbers import is_limit, is_missing, parse
 
 
 def decimal_mark(table: Table, names: Iterable[str]) -> str:
@@ -38,29 +39,46 @@ def decimal_mark(table: Table, names: Iterable[str]) -> str:
     return "."
 
 
-def read_numbers(table: Table, name: str, decimal: str, unit: str | None = None) -> tuple[np.ndarray, str]:
-    """The column's values, NaN where missing, and the unit that they all share."""
+def read_numbers(
+    table: Table,
+    name: str,
+    decimal: str,
+    unit: str | None = None,
+    marks: Collection[str] = (),
+    *,
+    limits: bool = True,
+    remedy: str = "name the column in --categories or --ignore",
+) -> tuple[np.ndarray, str]:
+    """The column's values, and the unit that they all share.
+
+    Gaps and the folded texts in `marks` are NaN. With `limits`, so is "T", and "<0.5" is 0.5.
+    """
     cells = table.column(name)
-    if decimal == "." and not unit:
+    if decimal == "." and not unit and not marks:
         # Most columns are plain, and NumPy reads those much faster.
         with contextlib.suppress(ValueError, TypeError):
             plain = np.where(cells == "", np.nan, cells).astype(float)
             if not np.isinf(plain).any() and "_" not in "".join(map(str, cells)):
                 return plain, ""
-    parsed = {row: parse(cell, decimal) for row, cell in enumerate(cells) if not is_missing(cell)}
+    values, parsed = np.full(len(cells), np.nan), {}
+    for row, cell in enumerate(cells):
+        if limits and is_limit(cell):
+            if bound := parse(cell.strip().lstrip("<>≤≥=").rstrip("+"), decimal):
+                values[row] = bound.value
+        elif not (is_missing(cell) or (marks and fold(cell) in marks)):
+            parsed[row] = parse(cell, decimal)
     if unit is None:
         units = Counter(number.unit for number in parsed.values() if number)
         unit = units.most_common(1)[0][0] if units else ""
-    values = np.full(len(cells), np.nan)
     for row, number in parsed.items():
         if number is None and parse(cells[row], "," if decimal == "." else "."):
             raise table.fault(name, row, f"does not use the decimal mark {decimal!r} of the other numbers.")
         if number is None or not abs(number.value) < np.inf:
-            raise table.fault(
-                name, row, "is not a finite number. Correct or empty it, or --ignore the column."
-            )
+            raise table.fault(name, row, f"is not a finite number. Correct or empty it, or {remedy}.")
         if number.unit != unit and number != (0, ""):
             expected = f"in {unit!r}" if unit else "a plain number"
-            raise table.fault(name, row, f"is not {expected}, as this column's values are.")
+            raise table.fault(
+                name, row, f"is not {expected}, as this column's values are. Correct it, or {remedy}."
+            )
         values[row] = number.value
     return values, unit

@@ -1,0 +1,67 @@
+"""Adding cells to a worksheet's XML, and leaving the rest of its bytes alone."""
+
+import re
+from collections.abc import Mapping
+from xml.sax.saxutils import escape
+
+from openpyxl.utils import column_index_from_string, get_column_letter
+
+from jaxssl.tables.cells import TableError
+
+# Patterns are enough, since "<" is escaped in all text. XML writers would rename prefixes that Excel needs.
+_ELEMENT = r"(?s)<(?P<prefix>(?:\w+:)?){0}\b(?P<attributes>[^>]*?)(?:/>|>(?P<body>.*?)</(?P=prefix){0}>)"
+_ROW, _CELL = re.compile(_ELEMENT.format("row")), re.compile(_ELEMENT.format("c"))
+_ADDRESS = re.compile(r"""\sr\s*=\s*["']([A-Z]*)(\d+)""")
+_DIMENSION = re.compile(r'(<(?:\w+:)?dimension ref=")([A-Z]+\d+):([A-Z]+)')
+
+Cells = Mapping[int, str | float]
+
+
+def add_cells(sheet: bytes, added: Mapping[int, Cells]) -> bytes:
+    """Put values, given by row and column number, into rows that exist. They replace any empty cell."""
+    pending, number = dict(added), 0
+
+    def extended(row: re.Match[str]) -> str:
+        nonlocal number
+        address = _ADDRESS.search(row["attributes"])
+        number = int(address[2]) if address else number + 1
+        if not (cells := pending.pop(number, None)):
+            return row[0]
+        attributes = re.sub(r'\sspans="[^"]*"', "", row["attributes"])  # an optional hint, now too narrow
+        return f"<{row['prefix']}row{attributes}>{_spliced(row, number, cells)}</{row['prefix']}row>"
+
+    # Latin-1 gives each byte back as it was.
+    xml = _ROW.sub(extended, sheet.decode("latin-1"))
+    if pending:
+        raise TableError(
+            "Can't add cells to this workbook. Open and save it in a spreadsheet, or write .csv."
+        )
+    last = max(column for cells in added.values() for column in cells)
+    xml = _DIMENSION.sub(
+        lambda old: f"{old[1]}{old[2]}:{get_column_letter(max(last, column_index_from_string(old[3])))}",
+        xml,
+        1,
+    )
+    return xml.encode("latin-1")
+
+
+def _spliced(row: re.Match[str], number: int, cells: Cells) -> str:
+    """The row's contents, with `cells`, which are neighbors, in their place in the order of columns."""
+    body, start, end, column = row["body"], 0, 0, 0
+    for cell in _CELL.finditer(body):
+        address = _ADDRESS.search(cell["attributes"])
+        column = column_index_from_string(address[1]) if address else column + 1
+        if column > max(cells):
+            break
+        start, end = cell.end() if column < min(cells) else start, cell.end()
+    new = (_cell(row["prefix"], f"{get_column_letter(place)}{number}", cells[place]) for place in cells)
+    return body[:start] + "".join(new) + body[end:]
+
+
+def _cell(prefix: str, address: str, value: str | float) -> str:
+    if isinstance(value, str):
+        text = escape(value).encode("ascii", "xmlcharrefreplace").decode()
+        kind, contents = "inlineStr", f'<is><t xml:space="preserve">{text}</t></is>'
+    else:
+        kind, contents = ("b", f"<v>{value:d}</v>") if isinstance(value, bool) else ("n", f"<v>{value}</v>")
+    return re.sub("</?", rf"\g<0>{prefix}", f'<c r="{address}" t="{kind}">{contents}</c>')
