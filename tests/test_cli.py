@@ -111,6 +111,17 @@ def test_regression(capsys):
     assert "each left out in turn" in printed
 
 
+def test_copies_of_a_row_do_not_flatter_the_error_of_a_regression(capsys):
+    x, noise = np.random.default_rng(0).normal(size=(2, 40))
+    x[:15], noise[:15] = np.repeat(x[:5], 3), np.repeat(noise[:5], 3)
+    pd.DataFrame({"x": x, "y": np.where(np.arange(40) < 15, noise, np.nan)}).to_csv("noise.csv", index=False)
+    assert run("label noise.csv --target y --regression --output out.csv") == 0
+    error, baseline = re.search(
+        r": (\S+); always answering the mean gives (\S+)\.", capsys.readouterr().out
+    ).groups()
+    assert float(error) > float(baseline) / 2
+
+
 @pytest.mark.parametrize(
     ("command", "cause"),
     [

@@ -196,6 +196,7 @@ def test_only_informative_columns_are_features(read, caplog):
             "serial": n[::-1] + 100,
             "PatientId": n**2,
             "day": [f"{1 + i % 3}/1/2024" for i in n],
+            "sale_date": 45000 + n**2,
             "remark": [f"seen {i} times" for i in n],
             "site": "north",
             "predicted": ["a", "b"] * 15,
@@ -216,7 +217,7 @@ def test_only_informative_columns_are_features(read, caplog):
         ("store_id", ("7", "80", "900")),
         ("tick", ("", "1")),
     ]
-    assert all(repr(name) in caplog.text for name in frame.columns[:7])
+    assert all(repr(name) in caplog.text for name in frame.columns[:8])
 
 
 def test_new_rows_are_matched_by_name(read):

@@ -22,6 +22,8 @@ from jaxssl.tables.layout import Table
 from jaxssl.tables.numbers import is_missing
 from jaxssl.tables.quantities import read_numbers
 
+_DATE_NAME = re.compile(r"(?i)(\b|_)date(\b|_)|^day$")
+
 
 class NumberColumn(NamedTuple):
     name: str
@@ -123,8 +125,8 @@ def _as_numbers(table: Table, name: str, marks: tuple[str, ...], decimal: str) -
         return _as_categories(table, name, chosen=False)
     if marks:
         notes.info(f"Column {name!r} is read as numbers, with a level for each of {listing(marks)}.")
-    if re.search(r"(?i)(\b|_)(date|day)(\b|_)", name) and distinct[0] > 20_000:
-        notes.info(f"Column {name!r} may hold dates, but is read as numbers. To leave it out, add --ignore.")
+    if _DATE_NAME.search(name) and not marks and distinct[0] > 20_000 and distinct[-1] < 80_000:
+        return "it holds dates, as a spreadsheet's day numbers"
     return NumberColumn(name, unit, float(np.nanmedian(values)), marks)
 
 

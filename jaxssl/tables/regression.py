@@ -1,9 +1,11 @@
 """SS-ELM for a table's numeric target, with settings picked by leave-one-out error."""
 
 import sys
+import warnings
 
 import numpy as np
 
+from jaxssl.estimators.problem import UnreachedRowsWarning
 from jaxssl.estimators.sselm import SSELMRegressor
 from jaxssl.sweeps.selection import best_settings, select_best
 from jaxssl.sweeps.splits import Splits
@@ -24,7 +26,8 @@ def tuned_regressor(X: np.ndarray, y: np.ndarray) -> tuple[SSELMRegressor, str]:
     estimator = SSELMRegressor()
     # The lowest of many leave-one-out errors flatters, so each fold picks settings without its own labels.
     splits = Splits(np.vstack([labeled, labeled & ~hidden]))
-    result = sweep(estimator, X, y, splits, _GRID, progress=sys.stderr.isatty())
+    with warnings.catch_warnings(action="ignore", category=UnreachedRowsWarning):  # the fit tells of them
+        result = sweep(estimator, X, y, splits, _GRID, progress=sys.stderr.isatty())
     estimator.set_params(**best_settings(result.isel(split=[0]), "loo_error")).fit(X, y)
     if not len(hidden):
         return estimator, "Too few different rows are labeled to estimate the error."
