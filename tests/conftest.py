@@ -5,10 +5,17 @@ import pytest
 
 from jaxssl.numerics.compiled import QUICK_TO_COMPILE
 
-# Compilation is most of the suite's time, and its arrays are small.
+# Compilation is most of the suite's time, and its arrays are small. test_scale.py runs large ones as
+# users do, in a process without these flags.
 os.environ.setdefault(
     "XLA_FLAGS", " ".join(f"--{name}={value}".lower() for name, value in QUICK_TO_COMPILE.items())
 )
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_state(tmp_path_factory):
+    """The commands keep receipts of their outputs, which must not land in the developer's home."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
 @pytest.fixture

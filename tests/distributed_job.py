@@ -20,8 +20,16 @@ def work():
     X, y = reference.blobs(70, gap=1.5)
     model = jaxssl.SSELMClassifier(n_hidden=20).fit(X, reference.first_labels(y, 3))
     grid = {"lam": [0.1, 10], "C": [1, 100]}
-    result = jaxssl.sweep(jaxssl.SSELMClassifier(n_hidden=20), X, y, jaxssl.few_label_splits(y, 3, 5), grid)
+    labels = jaxssl.class_labels(y, reference.first_labels(y, 3) >= 0, n_classes=3)
+    with jax.enable_x64(), jax.set_mesh(jax.make_mesh((jax.device_count(),), ("rows",))):
+        pure = jaxssl.fit_sselm(jax.random.key(0), X, labels, n_hidden=20)
+        code = jax.jit(jaxssl.hidden_features).lower(pure.layer, X).compile().as_text()
+        assert ("all-gather" in code) == (jax.device_count() > 1), "the rows are not divided"
+        result = jaxssl.sweep(
+            jaxssl.SSELMClassifier(n_hidden=20), X, y, jaxssl.few_label_splits(y, 3, 5), grid
+        )
     return {
+        "function": np.asarray(pure.fitted),
         "scores": model.decision_function(X),
         "transduction": model.transduction_,
         "errors": result["unlabeled_error"].values,

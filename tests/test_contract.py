@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.base import is_classifier, is_regressor
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import get_tags
@@ -255,18 +255,21 @@ def test_no_factorization_is_batched_since_that_can_deadlock(kind, monkeypatch):
 
 
 @each([kind for kind in CLASSES if hasattr(kind, "transform")])
-def test_a_learned_metric_obeys_the_axioms(kind):
-    model = usual(kind)
-    points = model.transform(np.random.default_rng(0).normal(100, 40, size=(48, 4)))
-    D = np.linalg.norm(points[:, None] - points, axis=2)
-    assert (D == D.T).all() and not D.diagonal().any() and D.max() > 0
-    assert (D[:, None] <= D[:, :, None] + D[None] + 1e-9).all()
+def test_a_learned_metric_obeys_the_axioms_and_is_its_embeddings(kind):
+    """The distance comes from the learned matrix, whose quadratic form could be negative or lopsided."""
+    model, points = usual(kind), np.random.default_rng(0).normal(100, 40, size=(48, 4))
     if hasattr(model, "get_mahalanobis_matrix"):
-        M = model.get_mahalanobis_matrix()
-        assert np.linalg.eigvalsh(M).min() > -1e-12 * np.abs(M).max()
-        np.testing.assert_allclose(
-            pdist(X, "mahalanobis", VI=M), pdist(model.transform(X)), rtol=1e-6, atol=1e-6
-        )
+        M, gaps = model.get_mahalanobis_matrix(), points[:, None] - points
+        np.testing.assert_allclose(M, M.T, atol=1e-12 * M.max())
+        squared = np.einsum("ija,ab,ijb->ij", gaps, M, gaps)
+    else:
+        scaler, landmarks, width, weights = model.model_[:4]
+        k = np.exp(-cdist((points - scaler.center) * scaler.factor, landmarks, "sqeuclidean") / width**2)
+        squared = (((k[:, None] - k) @ weights) ** 2).sum(2)
+    assert squared.min() >= 0 and squared.max() > 0
+    D = np.sqrt(squared)
+    assert (D[:, None] <= D[:, :, None] + D[None] + 1e-9).all()
+    np.testing.assert_allclose(squareform(pdist(model.transform(points))), D, rtol=1e-6, atol=1e-6)
 
 
 def test_a_model_loads_in_a_new_process_with_the_other_precision(tmp_path):

@@ -3,10 +3,10 @@
 import io
 import json
 import pickle
-import pkgutil
+import re
 import sys
 import zipfile
-from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -65,20 +65,21 @@ def test_the_file_is_plain_arrays_and_json_with_no_module_names(model, path):
     with np.load(path, allow_pickle=False) as archive:
         manifest = archive["jaxssl.json"].decode()
         assert any(np.array_equal(archive[name], model.coef_) for name in archive)
-    assert json.loads(manifest)["format"] == 1
+    assert json.loads(manifest)["format"] == 2
     assert "jaxssl." not in manifest
 
 
-def test_no_two_classes_share_a_signature():
-    classes = {
-        value
-        for package in registry._PACKAGES
-        for found in pkgutil.walk_packages(import_module(package).__path__, f"{package}.")
-        for value in vars(import_module(found.name)).values()
-        if isinstance(value, type) and value.__module__ == found.name
-    }
-    known = registry.known_classes()
-    assert [each for each in classes if known.get(registry.signature(each), each) is not each] == []
+def test_a_file_can_name_only_the_records_that_models_keep():
+    named = set()
+    for path in (Path(__file__).parent / "saved").glob("*/*"):
+        if zipfile.is_zipfile(path):
+            named |= set(
+                re.findall(
+                    r'"(?:record|estimator)": "(\w+)"', zipfile.ZipFile(path).read("jaxssl.json").decode()
+                )
+            )
+    assert named == set(registry._MODULES)
+    assert all(registry.known_class(name).__name__ == name for name in named)
 
 
 def test_what_cannot_be_saved_leaves_the_old_file(path):

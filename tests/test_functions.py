@@ -1,6 +1,7 @@
 """What every `fit_*` function owes its users, and the derivatives of the pure functions."""
 
 import inspect
+import re
 
 import jax
 import jax.numpy as jnp
@@ -112,6 +113,19 @@ def test_left_out_outputs_equal_refits_without_the_label_and_its_copies(x64, pat
         for i in np.flatnonzero(labeled)
     ]
     np.testing.assert_allclose(fit(labeled, path=path, leave_one_out=True).left_out[:12], refits, atol=1e-6)
+
+
+@pytest.mark.skipif(jax.__version_info__ >= (0, 11), reason="later versions run a batch in turn themselves")
+@pytest.mark.parametrize("n_hidden", [10, 40])
+def test_vmap_of_grad_batches_no_factorization_since_that_can_deadlock(n_hidden):
+    labels = jaxssl.class_labels(CLASSES, LABELED, n_classes=3)
+
+    def loss(lam, key):
+        return jaxssl.fit_sselm(key, SMALL, labels, lam=lam, n_hidden=n_hidden).fitted.var()
+
+    code = jax.jit(jax.vmap(jax.grad(loss), (None, 0))).lower(1.0, jax.random.split(KEY)).as_text()
+    calls = [line for line in code.splitlines() if "custom_call @lapack" in line]
+    assert calls and not [line for line in calls if re.search(r"tensor<2x\d", line)]
 
 
 def test_labels_that_do_not_fit_are_refused_or_fail_the_fit():

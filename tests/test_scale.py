@@ -61,6 +61,26 @@ def test_two_processes_give_the_plain_results(plain, tmp_path):
         assert_equal_results(tmp_path / f"{process}.npz", plain, 2)
 
 
+def test_large_arrays_compiled_as_for_users_give_numpys_result():
+    """The two-pass search, tiles and blocks, with none of this suite's flags for quick compilation."""
+    script = """
+import numpy as np, scipy.sparse as sp, jaxssl
+from sklearn.neighbors import kneighbors_graph
+from tests import reference
+
+X, y = reference.blobs(6500, d=6)
+partial = reference.first_labels(y, 5)
+model = jaxssl.SSELMClassifier(n_hidden=800, weighting="binary", normalize_laplacian=False).fit(X, partial)
+W = kneighbors_graph(X / X.std(0), 10)
+L, H = sp.csgraph.laplacian(W.maximum(W.T)).tocsr(), model.hidden_features(X)
+expected = H @ reference.sselm(H, L, *reference.class_system(partial), model.C, model.lam)
+np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-6)
+result = jaxssl.sweep(model, X, y, jaxssl.Splits(partial >= 0), {"lam": [1, 100]})["unlabeled_error"]
+assert result.sel(lam=100) == np.mean((expected.argmax(1) != y)[partial < 0])
+"""
+    assert run([sys.executable, "-c", script], XLA_FLAGS="") == 0
+
+
 def small_sweep(path, X=X, C=(0.1, 1, 10), **options):
     estimator = jaxssl.ELMClassifier(n_hidden=20)
     return jaxssl.sweep(estimator, X, y, SPLITS, {"C": C}, checkpoint=path, **{"memory_budget": 1} | options)

@@ -1,5 +1,6 @@
 """Every method through every interface, cold and warm, at three sizes. Writes results/timings/."""
 
+import inspect
 import os
 import subprocess
 import sys
@@ -32,27 +33,19 @@ def table(n: int) -> dict[str, np.ndarray]:
 def interfaces(name: str) -> Work:
     """For each size: cold and warm seconds as an estimator, a function and a sweep, then for one row."""
     import jax
-    from jaxssl.core.stages import plan
-    from jaxssl.estimators.problem import complete_stages, label_values
 
-    import jaxssl
-    from jaxssl.estimators.coding import read_targets
-    from jaxssl.estimators.settings import checked_settings
-
-    estimator, sweep, regression = getattr(jaxssl, name)(), jaxssl.sweep, name.endswith("Regressor")
+    estimator, sweep = getattr(jaxssl, name)(), jaxssl.sweep
+    function = type(estimator).method
 
     def as_function(X: np.ndarray, partial: np.ndarray) -> Work:
-        targets = read_targets(partial, len(X), regression=regression)
-        values = checked_settings(estimator) | label_values(targets, targets.labeled[None])
-        values |= {"X": X, "labeled": targets.labeled}
-        stages = complete_stages(estimator.method.stages, X, [], regression=regression)
-        (program,) = plan(stages, dict.fromkeys(values, frozenset()), ["model"])
-        arrays, statics = (
-            {key: values[key] for key in program.arrays},
-            tuple(map(values.get, program.statics)),
-        )
-        run = jax.enable_x64()(jax.jit(lambda arrays: program.run(arrays, statics)))
-        return lambda: jax.block_until_ready(run(arrays))
+        @jax.enable_x64()
+        def work() -> None:
+            labels = jaxssl.class_labels(np.nan_to_num(partial), ~np.isnan(partial), n_classes=3)
+            given = {"key": jax.random.key(0), "X": X, "labels": labels}
+            taken = inspect.signature(function).parameters
+            jax.block_until_ready(function(**{key: value for key, value in given.items() if key in taken}))
+
+        return work
 
     def cold_and_warm(work: Work, repeats: int) -> list[float]:
         jax.clear_caches()
@@ -143,7 +136,7 @@ def command_seconds(n: int) -> list[float]:
 
 
 def start_up_seconds() -> dict[str, float]:
-    extra = "import jaxssl; [getattr(jaxssl, name) for name in ('solve_sselm', 'factorize', 'solve_rs3ml')]"
+    extra = "import jaxssl; [getattr(jaxssl, name) for name in ('fit_sselm', 'fit_rs3ml')]"
     timed = (
         f"import jax, optax, time; start = time.perf_counter(); {extra}; print(time.perf_counter() - start)"
     )

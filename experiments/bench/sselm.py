@@ -19,7 +19,8 @@ def sselm_sweep() -> Iterator[Comparison]:
     masks = jaxssl.few_label_splits(y, per_class=5, n_splits=10).labeled
     model = _estimator().fit(X, np.where(masks[0], y, -1))
     ours = measure(through_sweep, X=X, y=y, masks=masks, repeats=5)
-    layer = model.model_.layer._asdict() | model.model_.scaler._asdict()
+    layer = {name: getattr(model.model_.layer, name) for name in ("weights", "bias")}
+    layer |= {name: getattr(model.model_.scaler, name) for name in ("center", "factor")}
     with jax.enable_x64():  # the loop is given our neighbors, since some rows' tenth ones tie
         neighbors = jaxssl.nearest_neighbors(jaxssl.scale(model.model_.scaler, X), 10).indices
     loop = measure(scipy_loop, X=X, y=y, masks=masks, neighbors=neighbors, **layer, repeats=0, peer=True)

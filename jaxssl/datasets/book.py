@@ -19,7 +19,15 @@ def from_book(name: str) -> Source:
 
 
 def book_splits(name: str, n_labels: int) -> np.ndarray:
-    """The book's 12 labeled sets of 10 or 100 rows, as a boolean array of splits × rows for `Splits`."""
+    """The book's 12 labeled sets of 10 or 100 rows, as a boolean array of splits × rows for `Splits`.
+
+    Args:
+        name: One of `BOOK`, in any case.
+        n_labels: 10 or 100.
+
+    >>> book_splits("digit1", 10).shape
+    (12, 1500)
+    """
     if name.lower() not in BOOK:
         raise ValueError(f"{name!r} is not one of the book's data sets: {', '.join(BOOK)}.")
     if n_labels not in (10, 100):

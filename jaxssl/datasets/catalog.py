@@ -28,8 +28,15 @@ UCI = ("wine", "iris", "dermatology", "glass", "balance")
 def load(name: str) -> tuple[Any, np.ndarray]:
     """A data set's rows, in float64, and their classes, numbered from 0.
 
-    `name` is one of `NAMES`, in any case. "diabetes" has real targets, and the rows of "text" are a SciPy
-    CSR array. Raises `DatasetUnavailableError` when a download fails or an extra is missing.
+    "diabetes" has real targets, and the rows of "text" are a SciPy CSR array. Raises
+    `DatasetUnavailableError` when a download fails or an extra is missing.
+
+    Args:
+        name: One of `NAMES`, in any case.
+
+    >>> from jaxssl.datasets import load
+    >>> load("iris")[0].shape
+    (150, 4)
     """
     X, y, _ = _read(name)
     X = sparse.csr_array(X, dtype=np.float64) if sparse.issparse(X) else np.ascontiguousarray(X, np.float64)
@@ -39,7 +46,14 @@ def load(name: str) -> tuple[Any, np.ndarray]:
 
 
 def feature_names(name: str) -> list[str]:
-    """The names of a data set's columns; x0, x1, ... where its makers gave none."""
+    """The names of a data set's columns; x0, x1, ... where its makers gave none.
+
+    Args:
+        name: One of `NAMES`, in any case.
+
+    >>> feature_names("wine")[0]
+    'alcohol'
+    """
     X, _, names = _read(name)
     return [f"x{column}" for column in range(X.shape[1])] if names is None else list(names)
 

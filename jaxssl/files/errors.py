@@ -10,7 +10,12 @@ _ANY_FILE_BYTES, _MAX_GROWTH = 16 * 10**6, 100
 
 
 class FileFormatError(ValueError):
-    """The file is damaged, is not of the kind asked for, unpacks past the limit, or needs a newer jaxssl."""
+    """The file is damaged, is not of the kind asked for, unpacks past the limit, or needs a newer jaxssl.
+
+    >>> from jaxssl import FileFormatError
+    >>> issubclass(FileFormatError, ValueError)
+    True
+    """
 
 
 @contextmanager

@@ -22,11 +22,15 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     The file is replaced whole or not at all. An optax `optimizer` is code, so it is left out, with a
     warning: the loaded model predicts the same, but needs it set again in order to be fitted again.
 
+    Args:
+        model: Any of jaxssl's estimators, fitted or not.
+        path: Where to write it.
+
     >>> import tempfile, jaxssl
     >>> model = jaxssl.ELMClassifier(n_hidden=8).fit([[0.0], [1.0]], ["no", "yes"])
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     save(model, f"{folder}/model.npz")
-    ...     load(f"{folder}/model.npz").predict([[1.0]]).tolist()
+    ...     jaxssl.save(model, f"{folder}/model.npz")
+    ...     jaxssl.load(f"{folder}/model.npz").predict([[1.0]]).tolist()
     ['yes']
     """
     if isinstance(model, str | os.PathLike):
@@ -45,6 +49,15 @@ def load(path: str | os.PathLike[str]) -> Any:
     """Read what `save` wrote. Nothing in the file is run or imported: it can only name jaxssl's classes.
 
     Raises `FileFormatError` for a file that is damaged, foreign, or from a newer format.
+
+    Args:
+        path: A file that `save` wrote, in this release or an earlier one.
+
+    >>> import tempfile, jaxssl
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     jaxssl.save(jaxssl.RS3ML(lam2=0.1), f"{folder}/model.npz")
+    ...     jaxssl.load(f"{folder}/model.npz")
+    RS3ML(lam2=0.1)
     """
     with reading(path, "model") as file, zipfile.ZipFile(file) as archive:
         check_archive(path, archive)

@@ -30,6 +30,12 @@ def save_sweep(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
     Settings that are Python literals come back as given, and other objects as their text. CSV leaves out the
     attributes. A result that would not load again raises `ValueError`, and nothing is written.
 
+    Args:
+        result: The Dataset to save.
+        path: Where to write it. Its suffix sets the format.
+
+    >>> import xarray as xr
+    >>> from jaxssl import load_sweep, save_sweep
     >>> import tempfile
     >>> result = xr.Dataset({"test_error": ("C", [0.3, 0.1])}, {"C": [1.0, 10.0]})
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -49,7 +55,19 @@ def save_sweep(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
 
 
 def load_sweep(path: str | os.PathLike[str]) -> xr.Dataset:
-    """Read what `save_sweep` wrote. Raises `FileFormatError` for a damaged, foreign or newer file."""
+    """Read what `save_sweep` wrote. Raises `FileFormatError` for a damaged, foreign or newer file.
+
+    Args:
+        path: A file that ends in .nc or .csv.
+
+    >>> import xarray as xr
+    >>> from jaxssl import load_sweep, save_sweep
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save_sweep(xr.Dataset({"test_error": ("C", [0.3])}, {"C": [1.0]}), f"{folder}/sweep.csv")
+    ...     load_sweep(f"{folder}/sweep.csv")["test_error"].item()
+    0.3
+    """
     read = _read_csv if _is_csv(path) else _read_netcdf
     with reading(path, "sweep result") as file:
         return read(file, path)

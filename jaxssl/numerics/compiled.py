@@ -44,6 +44,8 @@ def jit(function: Function, *, static: tuple[str, ...] = (), reused: bool = Fals
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
         _check_choices(function, kwargs)
+        if jax.sharding.get_abstract_mesh().explicit_axes:
+            return _with_auto_axes(function, *jax.tree.flatten((args, kwargs)))
         return function(*args, **kwargs)
 
     nested, optimized, quick = (
@@ -152,6 +154,17 @@ def _check_choices(function: Callable, settings: dict[str, Any]) -> None:
     for name, kind in getattr(function, "__annotations__", {}).items():
         if name in settings and get_origin(kind) is Literal and settings[name] not in get_args(kind):
             raise ValueError(f"{name} must be one of {get_args(kind)}; got {settings[name]!r}.")
+
+
+def _with_auto_axes(function: Callable, leaves: list, structure: Any) -> Any:
+    """`jax.make_mesh` asks each operation to name its layout. The blocks leave that to the compiler."""
+
+    def call(arrays: dict[int, Any]) -> Any:
+        args, kwargs = jax.tree.unflatten(structure, [arrays.get(i, leaf) for i, leaf in enumerate(leaves)])
+        return function(*args, **kwargs)
+
+    arrays = {i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, jax.core.Tracer)}
+    return jax.sharding.auto_axes(call, out_sharding=jax.P())(arrays)
 
 
 def _shape(leaf: Any) -> Any:

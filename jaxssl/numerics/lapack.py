@@ -32,13 +32,25 @@ cholesky = _one_at_a_time(jnp.linalg.cholesky)
 eigh = _one_at_a_time(jnp.linalg.eigh)
 eigvalsh = _one_at_a_time(jnp.linalg.eigvalsh)
 inv = _one_at_a_time(jnp.linalg.inv)
-lu_factor = _one_at_a_time(jax.scipy.linalg.lu_factor)
-lu_solve = _one_at_a_time(jax.scipy.linalg.lu_solve)
 qr = _one_at_a_time(jnp.linalg.qr)
 solve = _one_at_a_time(jnp.linalg.solve)
 solve_triangular = _one_at_a_time(jax.scipy.linalg.solve_triangular)
+_lu_factor = _one_at_a_time(jax.scipy.linalg.lu_factor)
+_lu_solve = _one_at_a_time(jax.scipy.linalg.lu_solve)
 
 
 @_one_at_a_time
 def cholesky_solve(lower: jax.Array, b: jax.Array) -> jax.Array:
     return jax.scipy.linalg.cho_solve((lower, True), b)
+
+
+def solver(A: jax.Array, *, definite: bool) -> Callable[[jax.Array], jax.Array]:
+    """Factorize A, and return b ↦ A⁻¹b. Its derivative is one more solve, not that of the factorization."""
+    fixed = jax.lax.stop_gradient(A)
+    factors = cholesky(fixed, symmetrize_input=False) if definite else _lu_factor(fixed)
+
+    def solve(_: Callable, b: jax.Array, trans: int = 0) -> jax.Array:
+        return cholesky_solve(factors, b) if definite else _lu_solve(factors, b, trans=trans)
+
+    times = functools.partial(jnp.matmul, A, precision="highest")
+    return lambda b: jax.lax.custom_linear_solve(times, b, solve, functools.partial(solve, trans=1))

@@ -19,6 +19,11 @@ def learned_metric(
 ) -> Axes:
     """Draw a Mahalanobis matrix. Exact zeros are gray, so that they differ from small entries.
 
+    Args:
+        M: The matrix, d×d.
+        feature_names: The name of each column.
+        ax: The axes to draw on. By default they are those of a new figure.
+
     >>> learned_metric([[2.0, 0.0], [0.0, 1.0]], ["height", "weight"]).get_yticklabels()[1].get_text()
     'weight'
     """
@@ -45,7 +50,12 @@ def embedding(
 ) -> Axes:
     """Draw the first two columns of `points`, marked by `classes`, over the edges of `graph`.
 
-    `graph` is an affinity matrix, sparse or dense. The rows in the mask `labeled` are drawn large.
+    Args:
+        points: The rows' coordinates.
+        classes: The class of each row.
+        graph: An affinity matrix, sparse or dense.
+        labeled: True on the rows to draw large.
+        ax: The axes to draw on. By default they are those of a new figure.
 
     >>> embedding([[0, 0], [1, 1], [2, 0]], ["a", "a", "b"], graph=np.eye(3, k=1)).get_xlabel()
     'component 1'
@@ -78,6 +88,11 @@ def convergence(
     history: ArrayLike | Mapping[str, ArrayLike], *, optimum: float | None = None, ax: Axes | None = None
 ) -> Axes:
     """Draw the objective at each step, of one run or several named ones; with `optimum`, the excess.
+
+    Args:
+        history: The objective at each step, or a dict of such runs by name.
+        optimum: The least value. With it, the excess is drawn on a log scale.
+        ax: The axes to draw on. By default they are those of a new figure.
 
     >>> convergence([3.0, 2.0, 1.5], optimum=1.0).get_yscale()
     'log'

@@ -20,6 +20,12 @@ def grid_heatmap(
 
     The other dimensions are averaged. A star marks the lowest cell; a cell with a failed fit is blank.
 
+    Args:
+        errors: One variable of a sweep's result.
+        x: The setting along the horizontal axis.
+        y: The setting along the vertical axis.
+        ax: The axes to draw on. By default they are those of a new figure.
+
     >>> grid = xr.DataArray([[0.3, 0.2], [0.1, 0.4]], {"lam": [0.1, 1], "C": [1, 10]}, name="test_error")
     >>> grid_heatmap(grid).get_xlabel()
     'C'
@@ -47,7 +53,10 @@ def grid_heatmap(
 def learning_curve(errors: Errors, x: str | ArrayLike, *, ax: Axes | None = None) -> Axes:
     """Draw each method's mean error against `x`, in a band of one standard deviation over the draws.
 
-    `x` names a dimension; for plain arrays, it holds the values along their first axis.
+    Args:
+        errors: A dict from each method's name to its errors, or a DataArray with a "method" dimension.
+        x: The name of a dimension or, for plain arrays, the values along their first axis.
+        ax: The axes to draw on. By default they are those of a new figure.
 
     >>> len(learning_curve({"ELM": [0.3, 0.2], "SS-ELM": [0.2, 0.1]}, [10, 100]).lines)
     2
@@ -68,7 +77,10 @@ def learning_curve(errors: Errors, x: str | ArrayLike, *, ax: Axes | None = None
 def method_comparison(errors: Errors, group: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Draw a bar for each method's mean error, with a whisker of one standard deviation over the draws.
 
-    With `group`, a dimension such as "dataset", draw a cluster of bars for each of its values.
+    Args:
+        errors: A dict from each method's name to its errors, or a DataArray with a "method" dimension.
+        group: A dimension, such as "dataset", with a cluster of bars for each of its values.
+        ax: The axes to draw on. By default they are those of a new figure.
 
     >>> len(method_comparison({"ELM": [0.3, 0.2], "SS-ELM": [0.2, 0.1]}).patches)
     2

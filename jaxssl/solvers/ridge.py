@@ -1,6 +1,5 @@
 """The linear systems of ridge regression, and the test of whether rounding has spoiled a solution."""
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -47,9 +46,7 @@ def solve_in_units(
     parts = None if gram.dtype == jnp.float64 else parts
     # Rounding can make the matrix indefinite. A ridge of its size prevents that, and the steps undo it.
     ridge = 1 if parts is None else jnp.maximum(1, 16 * jnp.finfo(gram.dtype).eps * trace / len(gram) ** 0.5)
-    solve = functools.partial(
-        lapack.cholesky_solve, lapack.cholesky(ridge * identity + gram, symmetrize_input=False)
-    )
+    solve = lapack.solver(ridge * identity + gram, definite=True)
     coef = solve(cross)
     if parts is None:
         return checked(coef, trace, lambda: 0 * coef.sum())
@@ -65,19 +62,19 @@ def solve_in_units(
 
     coef += cg(lambda step: -rest(step, 0), rest(coef, targets), M=solve, tol=1e-4, maxiter=12)[0]
     return checked(
-        coef, trace, lambda: ridge * _relative(outputs(H, solve(rest(coef, targets))), outputs(H, coef))
+        coef, trace, lambda: 4 * ridge * _relative(outputs(H, solve(rest(coef, targets))), outputs(H, coef))
     )
 
 
 def solve_in_rows(H: Float[Array, "n h"], G: Float[Array, "n h"], targets: Float[Array, "n c"]) -> Solution:
     """Return β = Hᵀ(I + GHᵀ)⁻¹ targets, by one LU factorization: the matrix is not symmetric."""
     kernel = inner(G, H)
-    factors = lapack.lu_factor(jnp.eye(len(H), dtype=H.dtype) + kernel)
-    dual = lapack.lu_solve(factors, targets)
+    solve = lapack.solver(jnp.eye(len(H), dtype=H.dtype) + kernel, definite=False)
+    dual = solve(targets)
     coef = change = matmul(dual.T, H).T
     # GHᵀ has lost digits that G and H still have, and float32 needs them: so solve again for what is left.
     for _ in range(_CORRECTIONS * (H.dtype != jnp.float64)):
-        correction = lapack.lu_solve(factors, targets - dual - matmul(G, coef))
+        correction = solve(targets - dual - matmul(G, coef))
         change = matmul(correction.T, H).T
         dual, coef = dual + correction, coef + change
     return checked(coef, jnp.trace(kernel), lambda: _relative(matmul(H, change), matmul(H, coef)))

@@ -5,10 +5,10 @@ import warnings
 
 import numpy as np
 
-from jaxssl.estimators.problem import UnreachedRowsWarning
+from jaxssl.estimators.inputs import UnreachedRowsWarning
 from jaxssl.estimators.sselm import SSELMRegressor
 from jaxssl.sweeps.selection import best_settings, select_best
-from jaxssl.sweeps.splits import Splits
+from jaxssl.sweeps.splits import Splits, row_copies
 from jaxssl.sweeps.sweep import sweep
 
 _N_FOLDS = 5
@@ -24,13 +24,13 @@ def tuned_regressor(X: np.ndarray, y: np.ndarray) -> tuple[SSELMRegressor, str]:
     labeled = ~np.isnan(y)
     hidden = _folds(X, labeled)
     estimator = SSELMRegressor()
+    if not len(hidden):
+        return estimator.fit(X, y), "Too few different rows are labeled to estimate the error."
     # The lowest of many leave-one-out errors flatters, so each fold picks settings without its own labels.
     splits = Splits(np.vstack([labeled, labeled & ~hidden]))
     with warnings.catch_warnings(action="ignore", category=UnreachedRowsWarning):  # the fit tells of them
         result = sweep(estimator, X, y, splits, _GRID, progress=sys.stderr.isatty())
     estimator.set_params(**best_settings(result.isel(split=[0]), "loo_error")).fit(X, y)
-    if not len(hidden):
-        return estimator, "Too few different rows are labeled to estimate the error."
     errors = select_best(result, "loo_error")["unlabeled_error"].values[1:]
     error = np.sqrt(np.average(errors**2, weights=hidden.sum(axis=1)))
     baseline = np.sqrt(np.mean(np.concatenate([y[fold] - y[labeled & ~fold].mean() for fold in hidden]) ** 2))
@@ -42,8 +42,8 @@ def tuned_regressor(X: np.ndarray, y: np.ndarray) -> tuple[SSELMRegressor, str]:
 
 def _folds(X: np.ndarray, labeled: np.ndarray) -> np.ndarray:
     """Masks, folds × rows, that divide the labeled rows and keep copies of a row together."""
-    distinct, copy_of = np.unique(X[labeled], axis=0, return_inverse=True)
+    distinct, copy_of = np.unique(row_copies(X[labeled]), return_inverse=True)
     n_folds = min(_N_FOLDS, len(distinct)) if len(distinct) >= 3 else 0
     fold = np.full(len(X), -1)
-    fold[labeled] = np.random.default_rng(0).permutation(len(distinct))[copy_of.ravel()] % _N_FOLDS
+    fold[labeled] = np.random.default_rng(0).permutation(len(distinct))[copy_of] % _N_FOLDS
     return fold == np.arange(n_folds)[:, None]
