@@ -3,11 +3,15 @@
 import warnings
 from typing import Any, Self
 
+import jax.numpy as jnp
 import numpy as np
 
 from jaxssl.estimators.auto_report import make_report
+from jaxssl.estimators.coding import Targets
+from jaxssl.estimators.inputs import Table
 from jaxssl.estimators.kinds import Classifier
 from jaxssl.estimators.problem import UnreachedRowsWarning
+from jaxssl.methods.auto.model import AutoModel, Checks, predict
 from jaxssl.methods.auto.recipe import AUTO
 
 
@@ -38,14 +42,12 @@ class AutoClassifier(Classifier):
         with self._fitting():
             X, targets = self._read(X, y)
             assert targets is not None
-            results = self._fit(X, targets, also=["folds", "checks", "predictions", "advice"])
-            chances, reached = results["predictions"]
+            checks = self._fit(X, targets, also=["checks"])["checks"]
+            self.fitted_sparse_ = True
+            chances, reached = self._on_rows(X, targets, checks)
             self._transduce(chances, targets)
-            given = targets.values[:, None] == np.arange(len(self.classes_))
-            self.label_distributions_ = np.where(targets.labeled[:, None], given, chances)
-            self.report_ = make_report(
-                results["folds"], results["checks"], reached, results["advice"], int((~targets.labeled).sum())
-            )
+            self.label_distributions_ = chances
+            self.report_ = make_report(checks, targets.labeled, reached)
         if count := len(self.report_.unreached):
             warnings.warn(
                 f"{count} rows lie in parts of the graph that no label can reach, so their labels rest on "
@@ -55,6 +57,23 @@ class AutoClassifier(Classifier):
             )
         return self
 
+    def _on_rows(self, X: Table, targets: Targets, checks: Checks) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's probabilities, and whether a label reaches it. A short table's are known already."""
+        chances = (targets.values[:, None] == np.arange(len(self.classes_))).astype(float)
+        reached, rows = targets.labeled.copy(), np.flatnonzero(~targets.labeled)
+        if np.isin(rows, checks.sample).all() and self.model_.votes is None:
+            known = np.isin(checks.sample, rows)
+            rows = checks.sample[known]
+            chances[rows], reached[rows] = checks.mixture.on_sample[0, known], checks.reached[known]
+        elif len(rows):
+            found = self._apply(X[rows], _chances_and_reach)
+            chances[rows], reached[rows] = found[:, :-1], found[:, -1]
+        return chances, reached
+
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each row's calibrated probability of each of `classes_`. They are also its scores."""
         return self._outputs(X)
+
+
+def _chances_and_reach(model: AutoModel, X: Any) -> Any:
+    return jnp.column_stack(predict(model, X))

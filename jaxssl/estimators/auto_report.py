@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 import scipy.special
 
-from jaxssl.methods.auto.folds import Folds
 from jaxssl.methods.auto.model import Checks
 
 Verdict = Literal["yes", "no", "can't tell"]
@@ -54,38 +53,31 @@ class Report(NamedTuple):
         return self.describe()
 
 
-def make_report(
-    folds: Folds, checks: Checks, reached: np.ndarray, advice: np.ndarray, n_unlabeled: int
-) -> Report:
-    rows, targets = np.asarray(folds.rows)[folds.tested], np.asarray(folds.targets)[folds.tested]
-    held_out = np.asarray(checks.held_out)[:, folds.tested]
-    (error, worth), (supervised_error, _) = (
-        _estimate_error(*pair, targets) for pair in zip(held_out, np.asarray(checks.on_sample), strict=True)
-    )
+def make_report(checks: Checks, labeled: np.ndarray, reached: np.ndarray) -> Report:
+    folds, mixture = checks.folds, checks.mixture
+    rows, targets, worth = (a[folds.tested] for a in (folds.rows, folds.targets, folds.worth[-1]))
+    held_out, n_unlabeled = mixture.held_out[:, folds.tested], int((~labeled).sum())
+    unlabeled = (checks.sample >= 0) & ~labeled[checks.sample]
+    # Each class's mistakes count by its share of the table, which may be far from its share of the labels.
+    weights = worth * (targets @ (mixture.shares / np.maximum(worth @ targets, 1)))
+    trials = weights.sum() ** 2 / (weights**2 / worth).sum() if len(rows) else 0.0
+
+    def estimate(held_out: np.ndarray, chances: np.ndarray) -> float:
+        """Few labels give a noisy count of mistakes, so it is blended with one less the mean confidence."""
+        doubt = 1 - chances[unlabeled if unlabeled.any() else checks.sample >= 0].max(1).mean()
+        mistaken = np.average(held_out.argmax(1) != targets.argmax(1), weights=weights) if trials else 0
+        return float(np.average([doubt, mistaken], weights=[_CONFIDENCE_WORTH, trials]))
+
+    error, supervised_error = map(estimate, held_out, mixture.on_sample)
     return Report(
         error,
-        _interval(error, worth, n_unlabeled),
+        _interval(error, trials, n_unlabeled),
         supervised_error,
         _compare(held_out, targets) if n_unlabeled else "can't tell",
         np.flatnonzero(~reached),
-        _suspects(rows, held_out[0], targets),
-        advice[advice >= 0],
+        _suspects(rows, held_out[0], targets, mixture.shares),
+        checks.advice[checks.advice >= 0],
     )
-
-
-def _estimate_error(held_out: np.ndarray, chances: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
-    """Return the error, and how many independent trials it is worth.
-
-    Few labels give a noisy count of mistakes, so it is blended with one less the mean confidence. Each
-    class's mistakes count by its share of all rows, which may be far from its share of the labels.
-    """
-    doubt = 1 - chances.max(1).mean()
-    if not len(targets):
-        return float(doubt), 0.0
-    weights = targets @ (chances.mean(0) / np.maximum(targets.sum(0), 1))
-    worth = weights.sum() ** 2 / (weights**2).sum()
-    mistaken = np.average(held_out.argmax(1) != targets.argmax(1), weights=weights)
-    return float(np.average([doubt, mistaken], weights=[_CONFIDENCE_WORTH, worth])), float(worth)
 
 
 def _interval(error: float, worth: float, n_unlabeled: int) -> tuple[float, float]:
@@ -107,7 +99,9 @@ def _compare(held_out: np.ndarray, targets: np.ndarray) -> Verdict:
     return "yes" if gains.mean() > margin else "no" if gains.mean() < -margin else "can't tell"
 
 
-def _suspects(rows: np.ndarray, held_out: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    given, best = (held_out * targets).sum(1), held_out.max(1)
-    order = np.argsort(given / best)
-    return rows[order][((best > _SUSPECT_ODDS * given) & (best > 0.5))[order]]
+def _suspects(rows: np.ndarray, held_out: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The odds against a label are taken net of any lead that the other class has by being more common."""
+    given, best, entries = targets.argmax(1), held_out.argmax(1), np.arange(len(rows))
+    odds = held_out[entries, best] / held_out[entries, given] * np.minimum(shares[given] / shares[best], 1)
+    order = np.argsort(-odds)
+    return rows[order][((odds > _SUSPECT_ODDS) & (held_out[entries, best] > 0.5))[order]]

@@ -5,13 +5,15 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxssl.methods.auto.folds import Folds
+from jaxssl.methods.auto.views import mean_over
 from jaxssl.numerics.linalg import matmul
 
 _LOG_SLOPES = np.linspace(np.log(0.25), np.log(100), 24)
 _SPREAD_BELOW, _SPREAD_ABOVE = 0.8, 0.4  # of the log slope: a few labels may lower it more than raise it
+_LEANS, _LEAN_SPREAD = np.linspace(0, 1.2, 7), 0.2
 _SLIP = 0.02  # the chance that a label is arbitrary, so that one wrong label can't decide anything
 _EM_STEPS = 20
 _LEAST_TRUST, _CLEAR_SHIFT = 0.4, 0.04
@@ -30,47 +32,56 @@ def probabilities(calibration: Calibration, scores: Float[Array, "n c"]) -> Floa
     return (1 - noise) * jax.nn.softmax(slope * scores + offsets) + noise / len(offsets)
 
 
-def log_likelihoods(held_out: Float[Array, "l c"], folds: Folds) -> Float[Array, "runs slopes"]:
-    """The log-likelihood of each run's labels, classes weighing alike, for a range of slopes."""
-    slopes = jnp.exp(jnp.asarray(_LOG_SLOPES, held_out.dtype))
-    right = (jax.nn.softmax(slopes[:, None, None] * held_out) * folds.targets).sum(2)
-    return matmul(folds.weights * folds.tested, jnp.log((1 - _SLIP) * right + _SLIP / held_out.shape[1]).T)
+def usual_slope(n_classes: int) -> float:
+    return 1.65 * n_classes**0.7  # more classes share the scores' unit variance
 
 
-def calibrate(scores: Float[Array, "runs m+l c"], folds: Folds) -> Calibration:
-    """Calibrate each run. The slope is the posterior mean of its logarithm."""
-    log_slopes = jnp.asarray(_LOG_SLOPES, scores.dtype)
-    usual = 1.65 * scores.shape[2] ** 0.7  # more classes share the scores' unit variance
-    gap = log_slopes - jnp.log(usual)
-    prior = -((gap / jnp.where(gap < 0, _SPREAD_BELOW, _SPREAD_ABOVE)) ** 2) / 2
-    slope = jnp.exp(
-        matmul(jax.nn.softmax(log_likelihoods(folds.held_out(scores), folds) + prior), log_slopes)
-    )
-    counts = matmul((folds.weights > 0).astype(scores.dtype), folds.targets)
-    shares = jax.vmap(_class_shares)(
-        slope, scores[:, : -len(folds.rows)], counts / counts.sum(1, keepdims=True)
-    )
-    # With one label for each class, a lopsided split says more about those rows than about the classes.
-    offsets = jnp.where(folds.tested.any(), jnp.log(shares), 0)
-    return Calibration(slope, offsets, jnp.zeros_like(slope))
+def log_likelihoods(
+    scores: Float[Array, "l c"], targets: Float[Array, "l c"], offsets: Array | float = 0.0
+) -> Float[Array, "slopes l"]:
+    """The log-likelihood of each label, for a range of slopes."""
+    slopes = jnp.asarray(np.exp(_LOG_SLOPES), scores.dtype)
+    right = (jax.nn.softmax(slopes[:, None, None] * scores + offsets) * targets).sum(2)
+    return jnp.log((1 - _SLIP) * right + _SLIP / scores.shape[1])
 
 
-def temper(calibration: Calibration, folds: Folds) -> Calibration:
-    """Lower the confidence when labels are few, since they may be unlike the rest. No class changes."""
+def calibrate(
+    scores: Float[Array, "runs m+l c"], real: Bool[Array, "m"], folds: Folds
+) -> tuple[Calibration, Float[Array, "runs c"]]:
+    """Calibrate each run, and estimate the classes' shares of the table.
+
+    A fit that passes through its labels already leans toward the classes that have most. Adding the log of
+    their shares in full would count them twice, and lose the rare classes. So held-out labels decide how much
+    of it to add, and the slope too. Both are posterior means.
+    """
+    dtype, given = scores.dtype, jnp.maximum(folds.shares, jnp.finfo(scores.dtype).eps)
+    log_slopes, leans, held_out = jnp.asarray(_LOG_SLOPES, dtype), jnp.asarray(_LEANS, dtype), folds.held_out(scores)
+    by_label = jax.lax.map(lambda lean: log_likelihoods(held_out, folds.targets, lean * jnp.log(given)), leans)
+    weights = folds.weights * folds.tested * matmul(folds.targets, len(given) * given)
+    gap = _LOG_SLOPES - np.log(usual_slope(len(given)))
+    prior = -((gap / np.where(gap < 0, _SPREAD_BELOW, _SPREAD_ABOVE)) ** 2 + (_LEANS[:, None] / _LEAN_SPREAD) ** 2) / 2
+    posterior = jax.nn.softmax(matmul(by_label, weights.T) + prior[..., None].astype(dtype), (0, 1))
+    slope, lean = jnp.exp(matmul(log_slopes, posterior.sum(0))), matmul(leans, posterior.sum(1))
+
+    # Equal numbers of labels were probably chosen to be equal, and then they say nothing of the shares. But
+    # with one label for each class, a lopsided split says more about those rows than about the classes.
+    doubt = folds.tested.any() * given.min() / given.max()
+
+    def offsets_for(lean: Array, shares: Array) -> Array:
+        return lean * jnp.log(given) + doubt * jnp.log(shares / given)
+
+    def estimate_shares(slope: Array, lean: Array, scores: Array) -> Array:
+        """EM (Saerens, Latinne and Decaestecker 2002). A small shift is mostly the noise of a few labels."""
+
+        def step(_: Array, shares: Array) -> Array:
+            shift = mean_over(jax.nn.softmax(slope * scores + offsets_for(lean, shares)), real) - given
+            return given + shift * (1 - (1 - _LEAST_TRUST) * _CLEAR_SHIFT / (_CLEAR_SHIFT + (shift**2).sum()))
+
+        return jax.lax.fori_loop(0, _EM_STEPS, step, given)
+
+    shares = jax.vmap(estimate_shares)(slope, lean, scores[:, : len(real)])
+    # A few labels may be unlike the rest, so the confidence is lowered. That changes no row's class.
     count = folds.weights.sum(1)
     kept = count / (count + 2)
-    return Calibration(kept * calibration.slope, kept[:, None] * calibration.offsets, 1 / (count + 1))
-
-
-def _class_shares(slope: Array, scores: Float[Array, "m c"], given: Float[Array, "c"]) -> Float[Array, "c"]:
-    """EM for the classes' shares (Saerens, Latinne and Decaestecker 2002), held toward those of the labels.
-
-    A small shift is mostly the noise of a few labels, so the rows are trusted more the larger it is.
-    """
-
-    def step(_: Array, shares: Array) -> Array:
-        shift = jax.nn.softmax(slope * scores + jnp.log(shares)).mean(0) - given
-        size = (shift**2).sum()
-        return given + shift * (1 - (1 - _LEAST_TRUST) * _CLEAR_SHIFT / (_CLEAR_SHIFT + size))
-
-    return jax.lax.fori_loop(0, _EM_STEPS, step, given)
+    calibration = Calibration(kept * slope, kept[:, None] * offsets_for(lean[:, None], shares), 1 / (count + 1))
+    return calibration, given + doubt * (shares - given)

@@ -1,22 +1,36 @@
-"""A member is a ridge fit on the labeled rows. Members are weighed by their evidence."""
+"""Ridge fits on the labeled rows, their evidence, and the first round: a mixture of them on fixed kernels."""
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+import numpy as np
+from jaxtyping import Array, Bool, Float
 
-from jaxssl.features.labels import Labels
+from jaxssl.methods.auto.bases import Kernels, center
 from jaxssl.methods.auto.calibration import log_likelihoods
 from jaxssl.methods.auto.folds import Folds
+from jaxssl.methods.auto.views import Sample, variance_over
+from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul
-from jaxssl.solvers.path import path_solution, ridge_path
 
-_SHARPNESS = 2.1
+_RIDGES, _RIDGE_PRIOR = (0.003, 0.05, 1.0), (0.0, -0.5, 0.5)
+_HELD_OUT_WEIGHT, _MARGINAL_WEIGHT = 2.0, 1.25
+# Log prior weights. Columns: linear, smoother linear, exponential, graph, smoother graph.
+_KERNEL_PRIOR = np.array(
+    [
+        [-2.0, 2.2, -1.0, -0.5, 0.5],  # columns as given
+        [-0.7, 2.0, 2.0, -0.5, 1.0],  # standardized
+        [-1.0, -1.0, -1.0, 0.0, 0.2],  # whitened among neighbors
+    ]
+)
+_MIXED_UNITS_PENALTY = 1.3
+# These take nothing from unlabeled rows but the scales, and the principal axes of a wide table.
+_SUPERVISED = np.outer([True, True, False], [True, False, True, False, False])
 
 
 class Member(NamedTuple):
-    """Scores are features·coef + intercept. Their variances over the sample sum to one."""
+    """Scores are kernel·coef + intercept. Their variances over the sample sum to one."""
 
     coef: Float[Array, "r c"]
     intercept: Float[Array, "c"]
@@ -25,42 +39,99 @@ class Member(NamedTuple):
     """The log marginal likelihood as a Gaussian process, over the root of the number of targets."""
 
 
+class FirstRound(NamedTuple):
+    """Two weighted means: of all members, and of the supervised ones alone."""
+
+    scores: Float[Array, "2 runs m+l c"]
+    log_weight: Float[Array, "2 runs"]
+    """The members' total weight, against which later members compete."""
+    best_marginal: Float[Array, "runs"]
+    coef: Float[Array, "views 5 r c"]
+    """With `intercept`, this gives the last run's mean of all members."""
+    intercept: Float[Array, "c"]
+
+
+def first_round(sample: Sample, kernels: Kernels, folds: Folds) -> FirstRound:
+    """Fit every kernel with every ridge, and weigh by prior, held-out evidence and marginal likelihood."""
+    values = kernels.values.reshape(-1, *kernels.values.shape[2:])
+
+    def fit(K: Array) -> tuple[Array, Array, Array, Array]:
+        members = fit_members(K, sample.real, folds, folds.weights, _RIDGES)
+        return members.coef, members.intercept, members.marginal, evidence(members.labeled_scores, folds)
+
+    coef, intercept, marginal, held_out = jax.lax.map(fit, values)  # kernels × runs × ridges × ...
+    best = marginal.max((0, 2))
+    priors = jnp.asarray(np.stack([_KERNEL_PRIOR, np.where(_SUPERVISED, _KERNEL_PRIOR, -np.inf)]), best.dtype)
+    priors = priors.at[:, 0].add(-_MIXED_UNITS_PENALTY * _mixed_units(sample.limits)).reshape(2, -1, 1, 1)
+    logits = priors + jnp.array(_RIDGE_PRIOR, best.dtype) + held_out + _MARGINAL_WEIGHT * (marginal - best[:, None])
+    total = jax.nn.logsumexp(logits, (1, 3))
+    weights = jnp.exp(logits - total[:, None, :, None])
+    coef, intercept = (weights[..., None, None] * coef).sum(3), (weights[..., None] * intercept).sum((1, 3))
+    scores = jnp.einsum("knr,pkfrc->pfnc", values, coef, precision="highest") + intercept[:, :, None]
+    last = coef[0, :, -1].reshape(*_KERNEL_PRIOR.shape, *coef.shape[-2:])
+    return FirstRound(scores, total, best, last, intercept[0, -1])
+
+
 def fit_members(
-    features: Float[Array, "m+l r"],
-    targets: Float[Array, "l c"],
-    weights: Float[Array, "l"],
-    ridges: Float[Array, "k"],
+    K: Float[Array, "m+l r"],
+    real: Bool[Array, "m"],
+    folds: Folds,
+    weights: Float[Array, "runs l"],
+    ridges: tuple[float, ...],
 ) -> Member:
-    """Minimize Σ w_i ‖y_i − φ_i β − b‖² + ridge·‖β‖² for each of the `ridges`, from one factorization."""
-    (l, c), count = targets.shape, weights.sum()
-    origin, mean = matmul(weights, features[-l:]) / count, matmul(weights, targets) / count
-    labeled, centered = features[-l:] - origin, targets - mean
-    path = ridge_path(labeled, Labels(jnp.arange(l), centered, weights))
+    """Minimize Σ w_i ‖y_i − f(x_i) − b‖² + ridge·‖f‖², for each run's weights and each ridge.
 
-    def member(ridge: Array) -> Member:
-        coef = path_solution(path, 1 / ridge).coef
-        scores = matmul(features - origin, coef)
-        misfit = matmul(weights, centered * (centered - scores[-l:])).sum()
-        marginal = -((count - 1) * jnp.log(misfit) + jnp.log1p(path.values / ridge).sum()) / 2
-        unit = reciprocal_spread(scores[:-l])
-        return Member(
-            unit * coef,
-            -unit * matmul(origin, coef),
-            unit * scores[-l:],
-            marginal * jnp.sqrt((c - 1) / count),
-        )
+    `K` holds the kernel's values on the centers, less their mean. It is scaled to variance one among them.
+    """
+    m, r, c = len(real), K.shape[1], folds.targets.shape[1]
+    identity, eps = jnp.eye(r, dtype=K.dtype), jnp.finfo(K.dtype).eps
+    gram = center(K[m : m + r], folds.centers)
+    factor = folds.centers.sum() / jnp.trace(gram)
+    root = lapack.cholesky(factor * gram + 10 * eps**0.5 * identity)
+    # The factorization fails only if the centers differ by nothing but rounding, and then they teach nothing.
+    to_features = factor * lapack.solve_triangular(root, identity, lower=True).T
+    to_features = jnp.where(jnp.isfinite(root).all(), to_features, 0)
+    features = matmul(K[m:], to_features)  # Nyström's, exact on the centers
 
-    return jax.vmap(member)(ridges)
+    def run(w: Array) -> Member:
+        count = w.sum()
+        A, Y = features - matmul(w, features) / count, folds.targets - matmul(w, folds.targets) / count
+        scatter, moments = matmul(A.T * w, A), matmul(A.T * w, Y)
+
+        def member(ridge: Array) -> Member:
+            ridge += 10 * eps * jnp.trace(scatter)  # above the rounding, which matters in float32
+            root = lapack.cholesky(scatter / ridge + identity, symmetrize_input=False)
+            solution = lapack.cholesky_solve(root, moments / ridge)
+            misfit = matmul(w, (Y - matmul(A, solution)) ** 2).sum() + ridge * (solution**2).sum()
+            marginal = -(count - 1) * jnp.log(misfit) / 2 - jnp.log(jnp.diag(root)).sum()
+            coef = matmul(to_features, solution)
+            scores = matmul(K, coef)
+            unit, mean = reciprocal_spread(scores[:m], real), matmul(w, scores[m:]) / count
+            return Member(unit * coef, -unit * mean, unit * (scores[m:] - mean), marginal * jnp.sqrt((c - 1) / count))
+
+        return jax.lax.map(member, jnp.array(ridges, K.dtype))
+
+    return jax.lax.map(run, weights)
 
 
-def reciprocal_spread(scores: Float[Array, "m c"]) -> Float[Array, ""]:
-    return jax.lax.rsqrt(scores.var(0).sum() + jnp.finfo(scores.dtype).eps)
+def reciprocal_spread(scores: Float[Array, "m c"], real: Bool[Array, "m"]) -> Float[Array, ""]:
+    return jax.lax.rsqrt(variance_over(scores, real) + jnp.finfo(scores.dtype).eps)
 
 
-def held_out_evidence(scores: Float[Array, "runs k rows c"], folds: Folds) -> Float[Array, "runs k"]:
+def evidence(scores: Float[Array, "runs k rows c"], folds: Folds) -> Float[Array, "runs k"]:
     """How well k members predict labels that they did not see. Each run asks only the labels that it has.
 
     Dividing the log-likelihood by the root of their number keeps more members in play than Bayes's rule.
     """
-    by_slope = jax.vmap(lambda member: log_likelihoods(folds.held_out(member), folds), 1, 1)(scores)
-    return _SHARPNESS * jax.nn.logsumexp(by_slope, 2) / jnp.sqrt(folds.weights.sum(1, keepdims=True))
+    by_label = jax.vmap(lambda member: log_likelihoods(folds.held_out(member), folds.targets), 1)(scores)
+    by_slope = matmul(by_label, (folds.weights * folds.tested).T)
+    return _HELD_OUT_WEIGHT * jax.nn.logsumexp(by_slope, 1).T / jnp.sqrt(folds.weights.sum(1, keepdims=True))
+
+
+def _mixed_units(limits: Float[Array, "2 d"]) -> Float[Array, ""]:
+    """From 0, where all columns have the same range, to 2, where comparing them as given makes no sense."""
+    varies = limits[1] > limits[0]
+    sizes = jnp.log(jnp.where(varies, limits[1] - limits[0], 1))
+    count = jnp.maximum(varies.sum(), 1)
+    deviation = (varies * jnp.abs(sizes - sizes.sum() / count)).sum() / count
+    return jnp.minimum(1.25 * deviation, 2)

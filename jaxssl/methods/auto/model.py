@@ -7,14 +7,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxssl.methods.auto.advice import rows_to_label
 from jaxssl.methods.auto.bases import Bases, Kernels, Landmarks, bases
-from jaxssl.methods.auto.calibration import Calibration, calibrate, probabilities, temper
+from jaxssl.methods.auto.calibration import Calibration, calibrate, probabilities
 from jaxssl.methods.auto.folds import Folds
-from jaxssl.methods.auto.metrics import MetricFit, metric_scores
-from jaxssl.methods.auto.rounds import FirstRound, SecondRound
-from jaxssl.methods.auto.views import STANDARDIZED, View, project_all
-from jaxssl.numerics.blocks import block_size, map_blocks
+from jaxssl.methods.auto.members import FirstRound
+from jaxssl.methods.auto.metrics import MetricFit, Ranks, SecondRound, metric_scores
+from jaxssl.methods.auto.views import STANDARDIZED, Sample, View, project, rows_at_once
+from jaxssl.methods.auto.votes import Votes, VotingRound, vote_scores
+from jaxssl.numerics.blocks import map_blocks
 from jaxssl.numerics.linalg import matmul
+from jaxssl.numerics.rows import Rows
 from jaxssl.numerics.status import flag_not_finite
 
 
@@ -29,43 +32,79 @@ class AutoModel(NamedTuple):
     calibration: Calibration
     reach: Float[Array, "views m"]
     status: Int[Array, ""]
+    ranks: Ranks | None = None
+    votes: Votes | None = None
 
 
-class Checks(NamedTuple):
-    """Calibrated probabilities of the whole method, and then of its supervised members alone."""
+class Mixture(NamedTuple):
+    """The weights of the first round, of each metric and of any votes; and the calibrated result."""
 
+    weights: Float[Array, "members"]
     calibration: Calibration
     held_out: Float[Array, "2 l c"]
-    """Each labeled row's, from the run that lacked its label."""
+    """Each labeled row's probabilities from the run that lacked it: by all members, and by supervised ones."""
     on_sample: Float[Array, "2 m c"]
+    shares: Float[Array, "c"]
+    """Each class's estimated share of the table."""
 
 
-def check(first: FirstRound, second: SecondRound, folds: Folds) -> Checks:
-    scores = jnp.stack([second.scores, first.supervised_scores])
-    calibrations = jax.vmap(lambda scores: temper(calibrate(scores, folds), folds))(scores)
-    chances = jax.vmap(jax.vmap(probabilities))(calibrations, scores)
-    last = jax.tree.map(lambda a: a[:, -1], calibrations)
-    return Checks(last, jax.vmap(folds.held_out)(chances), chances[:, -1, : -len(folds.rows)])
+def mix(sample: Sample, folds: Folds, first: FirstRound, second: SecondRound, voting: VotingRound | None) -> Mixture:
+    """Weigh the rounds against each other, and calibrate their mean."""
+    later, log_weights = [second.scores], [first.log_weight[..., None], second.log_weights]
+    if voting is not None:
+        later, log_weights = [*later, voting.scores], [*log_weights, jnp.stack([voting.log_weights] * 2)]
+    weights = jax.nn.softmax(jnp.concatenate(log_weights, 2))
+    scores = weights[..., :1, None] * first.scores
+    scores += jnp.einsum("pfk,fknc->pfnc", weights[..., 1:], jnp.concatenate(later, 1), precision="highest")
+
+    def check(scores: Array) -> tuple[Calibration, Array, Array, Array]:
+        calibration, shares = calibrate(scores, sample.real, folds)
+        chances = jax.vmap(probabilities)(calibration, scores)
+        return calibration, folds.held_out(chances), chances[-1, : len(sample.rows)], shares[-1]
+
+    calibration, held_out, on_sample, shares = jax.lax.map(check, scores)
+    return Mixture(weights[0, -1], jax.tree.map(lambda a: a[0, -1], calibration), held_out, on_sample, shares[0])
 
 
-def merge(views: View, kernels: Kernels, first: FirstRound, second: SecondRound, checks: Checks) -> AutoModel:
+def merge(
+    sample: Sample, kernels: Kernels, first: FirstRound, second: SecondRound, voting: VotingRound | None, mixture: Mixture
+) -> AutoModel:
     """Scores are linear in the bases, so all members of a basis merge into one matrix."""
-    by_basis = (second.first_weight * first.coef).reshape(-1, len(kernels.maps), 2, *first.coef.shape[1:])
-    coef = Bases(*(matmul(maps, by_basis[:, i]).sum(1) for i, maps in enumerate(kernels.maps)))
-    intercept = second.first_weight * first.intercept
-    calibration = jax.tree.map(lambda a: a[0], checks.calibration)
-    status = flag_not_finite(checks.on_sample)
+    of_first, of_metrics, of_votes = jnp.split(mixture.weights, [1, 1 + len(second.metrics.width)])
+    by_basis = jnp.split(of_first * first.coef, [2, 3], 1)
+    coef = Bases(*(matmul(maps, part).sum(1) for maps, part in zip(kernels.maps, by_basis, strict=True)))
+    metrics = second.metrics._replace(
+        coef=of_metrics[:, None, None] * second.metrics.coef, intercept=of_metrics[:, None] * second.metrics.intercept
+    )
+    votes = None if voting is None else voting.votes._replace(coef=of_votes * voting.votes.coef)
+    status = flag_not_finite(mixture.on_sample)
     return AutoModel(
-        views, kernels.landmarks, coef, intercept, second.metrics, calibration, kernels.reach, status
+        sample.views, kernels.landmarks, coef, of_first * first.intercept, metrics, mixture.calibration, kernels.reach, status, second.ranks, votes
     )
 
 
-def predict(model: AutoModel, X: Float[Array, "n d"]) -> tuple[Float[Array, "n c"], Bool[Array, "n"]]:
+class Checks(NamedTuple):
+    """What a report is made from."""
+
+    folds: Folds
+    mixture: Mixture
+    sample: Int[Array, "m"]
+    """The rows of the sample, with -1 for padding."""
+    reached: Bool[Array, "m"]
+    advice: Int[Array, "k"]
+
+
+def check(sample: Sample, folds: Folds, kernels: Kernels, mixture: Mixture) -> Checks:
+    advice = rows_to_label(sample, kernels, folds, mixture.on_sample[0])
+    return Checks(folds, mixture, jnp.where(sample.real, sample.rows, -1), kernels.reached.any(0), advice)
+
+
+def predict(model: AutoModel, X: Rows) -> tuple[Float[Array, "n c"], Bool[Array, "n"]]:
     """Return each row's class probabilities, and whether a path of near neighbors joins it to a label.
 
-    Costs O(nq(d + m)) for m landmarks in q columns.
+    Costs O(nq(d + m)) for m landmarks in q columns; with votes, m includes the labels.
     """
-    chex.assert_shape(X, (None, model.views.projection.shape[1]))
+    chex.assert_equal(X.shape[1], model.views.scaler.factor.shape[1])
 
     def in_view(view: tuple[Array, Landmarks, Bases, Array]) -> tuple[Array, Array]:
         Z, landmarks, coef, reach = view
@@ -73,10 +112,12 @@ def predict(model: AutoModel, X: Float[Array, "n d"]) -> tuple[Float[Array, "n c
         return jnp.stack(list(map(matmul, values, coef))).sum(0), matmul(values.graph, reach) > 0
 
     def in_block(rows: Array) -> tuple[Array, Array]:
-        Z = project_all(model.views, jnp.asarray(X)[rows])
+        Z = project(model.views, X, rows)
         fixed, reached = jax.lax.map(in_view, (Z, model.landmarks, model.coef, model.reach))
-        learned = jax.lax.map(lambda fit: metric_scores(fit, Z[STANDARDIZED]), model.metrics)
-        scores = fixed.sum(0) + model.intercept + learned.sum(0)
+        scores = fixed.sum(0) + model.intercept + metric_scores(model.metrics, model.ranks, Z[STANDARDIZED], X, rows)
+        if model.votes is not None:
+            scores += vote_scores(model.votes, Z, len(model.intercept))
         return probabilities(model.calibration, scores), reached.any(0)
 
-    return map_blocks(in_block, len(X), block_size(4 * max(model.reach.shape[1], X.shape[1])))
+    n_points = max(model.reach.shape[1], 0 if model.votes is None else len(model.votes.points) // 4)
+    return map_blocks(in_block, len(X), rows_at_once(X, n_points if model.views.span else 4 * n_points))

@@ -1,28 +1,27 @@
 """The stages of `AutoClassifier`, in order."""
 
-from jaxssl.core.stages import Method, reading
-from jaxssl.methods.auto.advice import rows_to_label
+from jaxssl.core.stages import Method
 from jaxssl.methods.auto.bases import fit_kernels
 from jaxssl.methods.auto.folds import make_folds
-from jaxssl.methods.auto.landmarks import place_landmarks, sample_rows
-from jaxssl.methods.auto.model import check, merge, predict
-from jaxssl.methods.auto.rounds import first_round, second_round
-from jaxssl.methods.auto.views import fit_views
+from jaxssl.methods.auto.members import first_round
+from jaxssl.methods.auto.metrics import second_round
+from jaxssl.methods.auto.model import check, merge, mix, predict
+from jaxssl.methods.auto.views import survey
+from jaxssl.methods.auto.votes import voting_round
 
 AUTO = Method(
     stages={
-        "sample": sample_rows,
-        "views": reading(fit_views, X="sample"),
-        "landmarks": place_landmarks,
+        "sample": survey,
         "folds": make_folds,
         "kernels": fit_kernels,
         "first": first_round,
         "second": second_round,
-        "checks": check,
+        "voting": voting_round,
+        "mixture": mix,
         "model": merge,
-        "predictions": predict,
-        "advice": rows_to_label,
+        "checks": check,
     },
     apply=lambda model, X: predict(model, X)[0],
+    sparse=True,
     one_by_one=True,
 )
