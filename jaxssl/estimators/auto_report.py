@@ -57,15 +57,16 @@ def make_report(checks: Checks, labeled: np.ndarray, reached: np.ndarray) -> Rep
     folds, mixture = checks.folds, checks.mixture
     rows, targets, worth = (a[folds.tested] for a in (folds.rows, folds.targets, folds.worth[-1]))
     held_out, n_unlabeled = mixture.held_out[:, folds.tested], int((~labeled).sum())
-    unlabeled = (checks.sample >= 0) & ~labeled[checks.sample]
+    judged = folds.unlabeled if folds.unlabeled.any() else checks.sample >= 0
     # Each class's mistakes count by its share of the table, which may be far from its share of the labels.
     weights = worth * (targets @ (mixture.shares / np.maximum(worth @ targets, 1)))
     trials = weights.sum() ** 2 / (weights**2 / worth).sum() if len(rows) else 0.0
 
     def estimate(held_out: np.ndarray, chances: np.ndarray) -> float:
         """Few labels give a noisy count of mistakes, so it is blended with one less the mean confidence."""
-        doubt = 1 - chances[unlabeled if unlabeled.any() else checks.sample >= 0].max(1).mean()
-        mistaken = np.average(held_out.argmax(1) != targets.argmax(1), weights=weights) if trials else 0
+        doubt = 1 - chances[judged].max(1).mean()
+        # A class with a single label can't be tested, and is often missed.
+        mistaken = weights @ (held_out.argmax(1) != targets.argmax(1)) + (1 - weights.sum()) / 2
         return float(np.average([doubt, mistaken], weights=[_CONFIDENCE_WORTH, trials]))
 
     error, supervised_error = map(estimate, held_out, mixture.on_sample)

@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxssl.methods.auto.bases import Kernels
 from jaxssl.methods.auto.folds import Folds
 from jaxssl.methods.auto.views import STANDARDIZED, Sample, distances
 from jaxssl.numerics.linalg import matmul
@@ -12,14 +11,14 @@ from jaxssl.numerics.linalg import matmul
 N_ADVISED = 20
 
 
-def rows_to_label(sample: Sample, kernels: Kernels, folds: Folds, chances: Float[Array, "m c"]) -> Int[Array, "k"]:
+def rows_to_label(sample: Sample, folds: Folds, chances: Float[Array, "m c"]) -> Int[Array, "k"]:
     """Pick, greedily, the rows that bring the doubtful rows nearest to a label; -1 once none would.
 
     Doubt alone would pick outliers, and many rows from one spot. Costs O(k·m² + m·l).
     """
-    Z, m = kernels.coordinates[STANDARDIZED], len(sample.rows)
+    Z, m = folds.coordinates[STANDARDIZED], len(sample.rows)
     D = distances(Z[:m], Z)
-    unlabeled = sample.real & (folds.labels.group_of_row[sample.rows] < 0)
+    unlabeled = folds.unlabeled
     top = jax.lax.top_k(chances, 2)[0]
     doubt = unlabeled * (1 - (top[:, 0] - top[:, 1]))
 

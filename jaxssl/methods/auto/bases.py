@@ -14,10 +14,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxssl.methods.auto.folds import Folds
-from jaxssl.methods.auto.views import STANDARDIZED, Sample, distances, mean_over, neighborhood, project
+from jaxssl.methods.auto.views import STANDARDIZED, Sample, distances, mean_over, neighborhood
 from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul
-from jaxssl.numerics.rows import Rows
 
 _NEIGHBORS = (10, 30, 10)  # in each view: few follow a thin manifold, more bridge the gaps in a noisy cloud
 _LEAK = 0.003  # ε: the share of a random walk that ends at each step
@@ -47,7 +46,6 @@ class Bases(NamedTuple):
 class Kernels(NamedTuple):
     """Every kernel between the rows and the r centers. Rows are the sample, then the labeled rows."""
 
-    coordinates: Float[Array, "views m+l q"]
     landmarks: Landmarks
     maps: Bases
     """From each basis to the values of its kernels."""
@@ -65,17 +63,17 @@ def bases(landmarks: Landmarks, Z: Float[Array, "n q"]) -> Bases:
     return Bases(Z, jnp.exp(-to_centers / landmarks.width), links / links.sum(1, keepdims=True))
 
 
-def fit_kernels(X: Rows, sample: Sample, folds: Folds) -> Kernels:
+def fit_kernels(sample: Sample, folds: Folds) -> Kernels:
     """Evaluate each view's kernels on the sample and the labeled rows. Costs O(m³ + m(m + l)r)."""
-    m, used = len(sample.rows), sample.distinct
+    m, used, moved = len(sample.rows), sample.distinct, sample.centers is not None
 
     def in_view(view: tuple[Array, Array, Array, Array]) -> Kernels:
         Z, points, manhattan, n_neighbors = view
         centers = slice(m, m + len(folds.centers))
         landmarks = Landmarks(points, manhattan, n_neighbors, jnp.ones((), Z.dtype), used, Z[centers])
         # One search serves the rows and the landmarks, which are the same unless k-means has moved them.
-        D = distances(jnp.concatenate([Z, points]) if len(X) > m else Z, points, manhattan)
-        links, among = _affinities(D, landmarks), slice(-m, None) if len(X) > m else slice(m)
+        D = distances(jnp.concatenate([Z, points]) if moved else Z, points, manhattan)
+        links, among = _affinities(D, landmarks), slice(-m, None) if moved else slice(m)
         width = mean_over(mean_over(D[among], used)[:, None], used)[0]
         landmarks = landmarks._replace(width=jnp.where(width > 0, width, 1))
         near = jnp.exp(-distances(Z, Z[centers], manhattan) / landmarks.width)
@@ -98,11 +96,11 @@ def fit_kernels(X: Rows, sample: Sample, folds: Folds) -> Kernels:
             jnp.stack([once, lapack.cholesky_solve(root, degree * once)]),
         )
         values = jnp.concatenate(list(map(matmul, basis, maps)))
-        return Kernels(Z, landmarks, maps, values, reach, matmul(basis.graph[:m], reach) > 0)
+        return Kernels(landmarks, maps, values, reach, matmul(basis.graph[:m], reach) > 0)
 
-    Z = jnp.concatenate([sample.coordinates, project(sample.views, X, folds.rows)], 1)
     n_neighbors = jnp.minimum(jnp.array(_NEIGHBORS), jnp.maximum(used.sum() // 4, 1))
-    kernels = jax.lax.map(in_view, (Z, sample.landmarks, sample.views.manhattan, n_neighbors))
+    points = sample.coordinates if sample.centers is None else sample.centers
+    kernels = jax.lax.map(in_view, (folds.coordinates, points, sample.views.manhattan, n_neighbors))
     # The wide graph would join a small, far cluster to the rest, and so hide that it has no label.
     return kernels._replace(
         reach=kernels.reach.at[STANDARDIZED].set(0), reached=kernels.reached.at[STANDARDIZED].set(False)

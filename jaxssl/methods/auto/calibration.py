@@ -15,7 +15,9 @@ _LOG_SLOPES = np.linspace(np.log(0.25), np.log(100), 24)
 _SPREAD_BELOW, _SPREAD_ABOVE = 0.8, 0.4  # of the log slope: a few labels may lower it more than raise it
 _LEANS, _LEAN_SPREAD = np.linspace(0, 1.2, 7), 0.2
 _SLIP = 0.02  # the chance that a label is arbitrary, so that one wrong label can't decide anything
-_EM_STEPS = 20
+_ALLOWANCE, _MOST_BOOST = 1.0, 2.0  # in log odds
+_DECISIVE = 4  # a softmax this much sharper stands in for choosing the likeliest class
+_EM_STEPS = 16
 _LEAST_TRUST, _CLEAR_SHIFT = 0.4, 0.04
 
 
@@ -54,10 +56,11 @@ def calibrate(
     their shares in full would count them twice, and lose the rare classes. So held-out labels decide how much
     of it to add, and the slope too. Both are posterior means.
     """
-    dtype, given = scores.dtype, jnp.maximum(folds.shares, jnp.finfo(scores.dtype).eps)
+    dtype, eps = scores.dtype, jnp.finfo(scores.dtype).eps
+    given = jnp.maximum(folds.shares, eps)
     log_slopes, leans, held_out = jnp.asarray(_LOG_SLOPES, dtype), jnp.asarray(_LEANS, dtype), folds.held_out(scores)
     by_label = jax.lax.map(lambda lean: log_likelihoods(held_out, folds.targets, lean * jnp.log(given)), leans)
-    weights = folds.weights * folds.tested * matmul(folds.targets, len(given) * given)
+    weights = folds.test_weights * matmul(folds.targets, len(given) * given)
     gap = _LOG_SLOPES - np.log(usual_slope(len(given)))
     prior = -((gap / np.where(gap < 0, _SPREAD_BELOW, _SPREAD_ABOVE)) ** 2 + (_LEANS[:, None] / _LEAN_SPREAD) ** 2) / 2
     posterior = jax.nn.softmax(matmul(by_label, weights.T) + prior[..., None].astype(dtype), (0, 1))
@@ -67,21 +70,30 @@ def calibrate(
     # with one label for each class, a lopsided split says more about those rows than about the classes.
     doubt = folds.tested.any() * given.min() / given.max()
 
-    def offsets_for(lean: Array, shares: Array) -> Array:
-        return lean * jnp.log(given) + doubt * jnp.log(shares / given)
+    # One or two labels cover little of their class, which would then be named too seldom, or never.
+    allowance = _ALLOWANCE / jnp.maximum(matmul(folds.worth[-1], folds.targets), 1)
 
-    def estimate_shares(slope: Array, lean: Array, scores: Array) -> Array:
-        """EM (Saerens, Latinne and Decaestecker 2002). A small shift is mostly the noise of a few labels."""
+    def settle(slope: Array, lean: Array, scores: Array) -> tuple[Array, Array]:
+        """EM for the shares (Saerens, Latinne and Decaestecker 2002), and a boost for any class that is then
+        named in under half of its share. A small shift is mostly the noise of a few labels, and is damped."""
 
-        def step(_: Array, shares: Array) -> Array:
-            shift = mean_over(jax.nn.softmax(slope * scores + offsets_for(lean, shares)), real) - given
-            return given + shift * (1 - (1 - _LEAST_TRUST) * _CLEAR_SHIFT / (_CLEAR_SHIFT + (shift**2).sum()))
+        def offsets(shares: Array) -> Array:
+            return lean * jnp.log(given) + allowance + doubt * jnp.log(shares / given)
 
-        return jax.lax.fori_loop(0, _EM_STEPS, step, given)
+        def step(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            shares, boost = state
+            logits = slope * scores + offsets(shares)
+            shift = mean_over(jax.nn.softmax(logits), real) - given
+            trust = 1 - (1 - _LEAST_TRUST) * _CLEAR_SHIFT / (_CLEAR_SHIFT + (shift**2).sum())
+            named = mean_over(jax.nn.softmax(_DECISIVE * (logits + boost)), real) + eps
+            boost += jnp.log((given + doubt * (shares - given)) / 2 / named) / _DECISIVE
+            return given + trust * shift, jnp.clip(boost, 0, _MOST_BOOST)
 
-    shares = jax.vmap(estimate_shares)(slope, lean, scores[:, : len(real)])
+        shares, boost = jax.lax.fori_loop(0, _EM_STEPS, step, (given, jnp.zeros_like(given)))
+        return given + doubt * (shares - given), offsets(shares) + boost
+
+    shares, offsets = jax.vmap(settle)(slope, lean, scores[:, : len(real)])
     # A few labels may be unlike the rest, so the confidence is lowered. That changes no row's class.
     count = folds.weights.sum(1)
     kept = count / (count + 2)
-    calibration = Calibration(kept * slope, kept[:, None] * offsets_for(lean[:, None], shares), 1 / (count + 1))
-    return calibration, given + doubt * (shares - given)
+    return Calibration(kept * slope, kept[:, None] * offsets, 1 / (count + 1)), shares

@@ -7,11 +7,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxssl.features.labels import Labels
+from jaxssl.methods.auto.views import STANDARDIZED, Sample, distances, neighborhood, project
+from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.rows import Rows, copy_groups, row_keys
 
 N_FOLDS = 5
 MAX_CENTERS = 400
 MAX_FITTED = 2500
+NEAR_COPY = 0.05
+"""Rows are near copies if they are this share of the usual distance between neighbors apart, or less."""
+_NEIGHBORS = 20
 
 
 class Distinct(NamedTuple):
@@ -21,8 +26,6 @@ class Distinct(NamedTuple):
     classes: Int[Array, "all"]
     worth: Float[Array, "all"]
     """One, but zero on padding. Copies that disagree share it, with one entry for each of their classes."""
-    group_of_row: Int[Array, "n"]
-    """A number that labeled rows share with their labeled copies; -1 on unlabeled rows."""
 
 
 class Folds(NamedTuple):
@@ -39,10 +42,21 @@ class Folds(NamedTuple):
     shares: Float[Array, "c"]
     """Each class's share of all labels."""
     labels: Distinct
+    unlabeled: Bool[Array, "m"]
+    """Which rows of the sample have no label."""
+    coordinates: Float[Array, "views m+l q"]
+    """Those of the sample, and then of `rows`."""
 
     @property
     def tested(self) -> Bool[Array, "l"]:
         return self.fold < N_FOLDS
+
+    @property
+    def test_weights(self) -> Float[Array, "runs l"]:
+        """What a held-out label says about a member. If only one class can be tested it says nothing, since a
+        member that never names the others would win."""
+        tested_classes = (self.tested[:, None] * self.targets).any(0).sum()
+        return self.weights * self.tested * jnp.maximum(tested_classes - 1, 0) / (len(self.shares) - 1)
 
     @property
     def centers(self) -> Bool[Array, "r"]:
@@ -54,31 +68,46 @@ class Folds(NamedTuple):
         return outputs[self.fold, jnp.arange(-len(self.fold), 0)]
 
 
-def make_folds(X: Rows, labels: Labels, mask: Bool[Array, "n"] | None = None) -> Folds:
+def make_folds(X: Rows, labels: Labels, sample: Sample, mask: Bool[Array, "n"] | None = None) -> Folds:
     """Deal each class's labels to the folds by the rows' content, so that their order doesn't matter."""
+    c, distinct = labels.targets.shape[1], _distinct(X, labels, mask)
+    rows, classes, worth = (a[:MAX_FITTED] for a in distinct)
+    entries, runs = jnp.arange(len(rows)), jnp.arange(N_FOLDS + 1)[:, None]
+    targets = (worth > 0)[:, None] * jax.nn.one_hot(classes, c, dtype=X.dtype)
+    Z = jnp.concatenate([sample.coordinates, project(sample.views, X, rows)], 1)
+
+    leader = _near_copies(Z[STANDARDIZED], sample.distinct)
+    worth /= jnp.maximum(jax.ops.segment_sum(worth, leader, len(rows))[leader], 1)
+    rank = jnp.cumsum((leader == entries)[:, None] * targets, 0)[entries, classes].astype(int) - 1
+    fold = rank[leader] % N_FOLDS
+    in_one_fold = ((fold == runs)[:, :, None] & (targets > 0)).any(1).sum(0) == 1
+    needed = jax.ops.segment_max(in_one_fold[classes] & (worth > 0), leader, len(rows))[leader]
+    fold = jnp.where(needed | (worth == 0), N_FOLDS, fold)
+
+    worth *= (fold != runs) | (fold == N_FOLDS)
+    weights = worth / jnp.maximum(matmul(worth, targets), jnp.finfo(X.dtype).eps)[:, classes]
+    weights *= worth.sum(1, keepdims=True) / weights.sum(1, keepdims=True)
+    shares = jax.ops.segment_sum(distinct.worth, distinct.classes, c) / distinct.worth.sum()
+    unlabeled = sample.real & ~jnp.zeros(len(X), bool).at[labels.rows].max(labels.present)[sample.rows]
+    return Folds(rows, targets, fold, worth, weights, shares, distinct, unlabeled, Z)
+
+
+def _distinct(X: Rows, labels: Labels, mask: Bool[Array, "n"] | None) -> Distinct:
     size, c = labels.targets.shape
     by_key = jnp.argsort(jnp.where(labels.present, row_keys(X)[labels.rows], jnp.inf))
     rows, targets, present = labels.rows[by_key], labels.targets[by_key].astype(X.dtype), labels.present[by_key]
     classes, group, entries = targets.argmax(1), copy_groups(X, rows, present), jnp.arange(size)
-
     counts = jax.ops.segment_sum(targets, group, size)
     first = present & (jnp.full((size, c), size).at[group, classes].min(entries)[group, classes] == entries)
     worth = jnp.where(first, counts[group, classes] / counts.sum(1)[group], 0)
-    rank = jnp.where(first, jnp.cumsum(first[:, None] * targets, 0)[entries, classes].astype(int) - 1, size)
-    fold = jax.ops.segment_min(rank, group, size)[group] % N_FOLDS
-    group_of_row = jnp.full(len(X), -1).at[rows].max(jnp.where(present, group, -1))
+    rank = jnp.cumsum(first[:, None] * targets, 0)[entries, classes].astype(int)
+    turn = jnp.argsort(jnp.where(first, rank, size + 1) * c + classes)
+    return Distinct(jnp.where(first, rows, rows[0])[turn], classes[turn], worth[turn])
 
-    turn = jnp.argsort(rank * c + classes)
-    distinct = Distinct(jnp.where(first, rows, rows[0])[turn], classes[turn], worth[turn], group_of_row)
-    totals = jax.ops.segment_sum(worth, classes, c)
-    group, fold, classes, worth = (a[turn[:MAX_FITTED]] for a in (group, fold, classes, worth))
-    targets = (worth > 0)[:, None] * jax.nn.one_hot(classes, c, dtype=X.dtype)
 
-    runs = jnp.arange(N_FOLDS + 1)[:, None]
-    in_one_fold = ((fold == runs)[:, :, None] & (targets > 0)).any(1).sum(0) == 1
-    needed = jax.ops.segment_max(in_one_fold[classes] & (worth > 0), group, size)[group]
-    fold = jnp.where(needed | (worth == 0), N_FOLDS, fold)
-    worth *= (fold != runs) | (fold == N_FOLDS)
-    weights = worth / jnp.maximum((worth[:, :, None] * targets).sum(1), jnp.finfo(X.dtype).eps)[:, classes]
-    weights *= worth.sum(1, keepdims=True) / weights.sum(1, keepdims=True)
-    return Folds(distinct.rows[:MAX_FITTED], targets, fold, worth, weights, totals / totals.sum(), distinct)
+def _near_copies(Z: Float[Array, "m+l q"], distinct: Bool[Array, "m"]) -> Int[Array, "l"]:
+    """Name each labeled row by the first that is far nearer to it than its neighbors in the table are."""
+    m = len(distinct)
+    D = distances(Z[m:], Z)
+    k = jnp.minimum(_NEIGHBORS, distinct.sum() // 4)
+    return (D[:, m:] <= NEAR_COPY * neighborhood(jnp.where(distinct, D[:, :m], jnp.inf), k, _NEIGHBORS)).argmax(1)

@@ -43,8 +43,6 @@ class FirstRound(NamedTuple):
     """Two weighted means: of all members, and of the supervised ones alone."""
 
     scores: Float[Array, "2 runs m+l c"]
-    log_weight: Float[Array, "2 runs"]
-    """The members' total weight, against which later members compete."""
     best_marginal: Float[Array, "runs"]
     coef: Float[Array, "views 5 r c"]
     """With `intercept`, this gives the last run's mean of all members."""
@@ -63,13 +61,12 @@ def first_round(sample: Sample, kernels: Kernels, folds: Folds) -> FirstRound:
     best = marginal.max((0, 2))
     priors = jnp.asarray(np.stack([_KERNEL_PRIOR, np.where(_SUPERVISED, _KERNEL_PRIOR, -np.inf)]), best.dtype)
     priors = priors.at[:, 0].add(-_MIXED_UNITS_PENALTY * _mixed_units(sample.limits)).reshape(2, -1, 1, 1)
-    logits = priors + jnp.array(_RIDGE_PRIOR, best.dtype) + held_out + _MARGINAL_WEIGHT * (marginal - best[:, None])
-    total = jax.nn.logsumexp(logits, (1, 3))
-    weights = jnp.exp(logits - total[:, None, :, None])
+    logits = priors + jnp.array(_RIDGE_PRIOR, best.dtype) + held_out + _MARGINAL_WEIGHT * marginal
+    weights = jax.nn.softmax(logits, (1, 3))
     coef, intercept = (weights[..., None, None] * coef).sum(3), (weights[..., None] * intercept).sum((1, 3))
     scores = jnp.einsum("knr,pkfrc->pfnc", values, coef, precision="highest") + intercept[:, :, None]
     last = coef[0, :, -1].reshape(*_KERNEL_PRIOR.shape, *coef.shape[-2:])
-    return FirstRound(scores, total, best, last, intercept[0, -1])
+    return FirstRound(scores, best, last, intercept[0, -1])
 
 
 def fit_members(
@@ -124,7 +121,7 @@ def evidence(scores: Float[Array, "runs k rows c"], folds: Folds) -> Float[Array
     Dividing the log-likelihood by the root of their number keeps more members in play than Bayes's rule.
     """
     by_label = jax.vmap(lambda member: log_likelihoods(folds.held_out(member), folds.targets), 1)(scores)
-    by_slope = matmul(by_label, (folds.weights * folds.tested).T)
+    by_slope = matmul(by_label, folds.test_weights.T)
     return _HELD_OUT_WEIGHT * jax.nn.logsumexp(by_slope, 1).T / jnp.sqrt(folds.weights.sum(1, keepdims=True))
 
 

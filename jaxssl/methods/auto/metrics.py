@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxssl.methods.auto.bases import Kernels, center
+from jaxssl.methods.auto.bases import center
 from jaxssl.methods.auto.calibration import usual_slope
 from jaxssl.methods.auto.folds import Folds
-from jaxssl.methods.auto.members import FirstRound, evidence, fit_members
+from jaxssl.methods.auto.members import FirstRound, fit_members
 from jaxssl.methods.auto.views import STANDARDIZED, Sample, distances, inverse_root, mean_over, radius, relative
 from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import matmul
@@ -23,7 +23,7 @@ from jaxssl.numerics.rows import Rows, take
 from jaxssl.numerics.sparse import SparseMatrix
 
 # In order: Fisher's over all directions; Fisher's column by column; several columns; one or two columns.
-_PRIOR = (4.0, 3.3, 2.8, 2.0)
+_PRIOR = (0.5, -0.5, -1.0, -2.0)  # log weights, against 0 for the first round
 _MARGINAL_WEIGHT = (0.25, 0.25, 0.9, 0.9)
 _MANHATTAN = (False, True, False, False)
 _ON_RANKS = (False, False, True, True)
@@ -53,17 +53,17 @@ class Ranks(NamedTuple):
 
 
 class SecondRound(NamedTuple):
-    """The scores and log weights of the four fits, and what the last run needs for new rows."""
+    """The scores and log prior weights of the four fits, and what the last run needs for new rows."""
 
     scores: Float[Array, "runs 4 m+l c"]
-    log_weights: Float[Array, "2 runs 4"]
+    priors: Float[Array, "2 runs 4"]
     """Among all members, and among the supervised ones alone."""
     metrics: MetricFit
     ranks: Ranks
 
 
-def second_round(X: Rows, sample: Sample, kernels: Kernels, first: FirstRound, folds: Folds) -> SecondRound:
-    Z, m, real = kernels.coordinates[STANDARDIZED], len(sample.rows), sample.real
+def second_round(X: Rows, sample: Sample, first: FirstRound, folds: Folds) -> SecondRound:
+    Z, m, real = folds.coordinates[STANDARDIZED], len(sample.rows), sample.real
     candidates, values = _candidate_columns(X, sample, folds)
     labeled_ranks = _rank(candidates, values[m:])
 
@@ -95,9 +95,9 @@ def second_round(X: Rows, sample: Sample, kernels: Kernels, first: FirstRound, f
 
     (metrics, scores, marginal), ranks = jax.lax.map(run, (first.scores[0], folds.weights))
     prior, marginal_weight = jnp.array([_PRIOR, _MARGINAL_WEIGHT], Z.dtype)
-    logits = prior + evidence(scores, folds) + marginal_weight * (marginal - first.best_marginal[:, None])
-    log_weights = jnp.stack([logits, jnp.where(jnp.array(_ON_RANKS), logits, -jnp.inf)])
-    return SecondRound(scores, log_weights, *jax.tree.map(lambda a: a[-1], (metrics, ranks)))
+    logits = prior + marginal_weight * (marginal - first.best_marginal[:, None])
+    priors = jnp.stack([logits, jnp.where(jnp.array(_ON_RANKS), logits, -jnp.inf)])
+    return SecondRound(scores, priors, *jax.tree.map(lambda a: a[-1], (metrics, ranks)))
 
 
 def metric_scores(

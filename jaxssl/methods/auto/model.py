@@ -11,7 +11,7 @@ from jaxssl.methods.auto.advice import rows_to_label
 from jaxssl.methods.auto.bases import Bases, Kernels, Landmarks, bases
 from jaxssl.methods.auto.calibration import Calibration, calibrate, probabilities
 from jaxssl.methods.auto.folds import Folds
-from jaxssl.methods.auto.members import FirstRound
+from jaxssl.methods.auto.members import FirstRound, evidence
 from jaxssl.methods.auto.metrics import MetricFit, Ranks, SecondRound, metric_scores
 from jaxssl.methods.auto.views import STANDARDIZED, Sample, View, project, rows_at_once
 from jaxssl.methods.auto.votes import Votes, VotingRound, vote_scores
@@ -50,19 +50,21 @@ class Mixture(NamedTuple):
 
 def mix(sample: Sample, folds: Folds, first: FirstRound, second: SecondRound, voting: VotingRound | None) -> Mixture:
     """Weigh the rounds against each other, and calibrate their mean."""
-    later, log_weights = [second.scores], [first.log_weight[..., None], second.log_weights]
+    later, priors = second.scores, jnp.pad(second.priors, ((0, 0), (0, 0), (1, 0)))
     if voting is not None:
-        later, log_weights = [*later, voting.scores], [*log_weights, jnp.stack([voting.log_weights] * 2)]
-    weights = jax.nn.softmax(jnp.concatenate(log_weights, 2))
-    scores = weights[..., :1, None] * first.scores
-    scores += jnp.einsum("pfk,fknc->pfnc", weights[..., 1:], jnp.concatenate(later, 1), precision="highest")
+        later = jnp.concatenate([later, voting.scores], 1)
+        priors = jnp.concatenate([priors, jnp.full((*priors.shape[:2], voting.scores.shape[1]), voting.prior)], 2)
 
-    def check(scores: Array) -> tuple[Calibration, Array, Array, Array]:
+    def calibrated_mean(given: tuple[Array, Array]) -> tuple[Array, Calibration, Array, Array, Array]:
+        first_scores, prior = given
+        members = jnp.concatenate([first_scores[:, None], later], 1)
+        weights = jax.nn.softmax(prior + evidence(members, folds))
+        scores = (weights[..., None, None] * members).sum(1)
         calibration, shares = calibrate(scores, sample.real, folds)
         chances = jax.vmap(probabilities)(calibration, scores)
-        return calibration, folds.held_out(chances), chances[-1, : len(sample.rows)], shares[-1]
+        return weights, calibration, folds.held_out(chances), chances[-1, : len(sample.rows)], shares[-1]
 
-    calibration, held_out, on_sample, shares = jax.lax.map(check, scores)
+    weights, calibration, held_out, on_sample, shares = jax.lax.map(calibrated_mean, (first.scores, priors))
     return Mixture(weights[0, -1], jax.tree.map(lambda a: a[0, -1], calibration), held_out, on_sample, shares[0])
 
 
@@ -95,7 +97,7 @@ class Checks(NamedTuple):
 
 
 def check(sample: Sample, folds: Folds, kernels: Kernels, mixture: Mixture) -> Checks:
-    advice = rows_to_label(sample, kernels, folds, mixture.on_sample[0])
+    advice = rows_to_label(sample, folds, mixture.on_sample[0])
     return Checks(folds, mixture, jnp.where(sample.real, sample.rows, -1), kernels.reached.any(0), advice)
 
 

@@ -47,8 +47,8 @@ class Sample(NamedTuple):
     """Real, and no copy of an earlier row. Copies would otherwise be each other's only neighbors."""
     views: View
     coordinates: Float[Array, "views m q"]
-    landmarks: Float[Array, "views m q"]
-    """The rows themselves or, in a longer table, k-means centers that start from them."""
+    centers: Float[Array, "views m q"] | None
+    """In a longer table, k-means centers that start from these rows stand in for them in the graph."""
     limits: Float[Array, "2 d"]
     """Each column's least and greatest value."""
     variety: Float[Array, "d"]
@@ -77,8 +77,8 @@ def survey(X: Rows, mask: Bool[Array, "n"] | None = None) -> Sample:
     turns = jnp.stack([jnp.eye(len(whitener), dtype=Z.dtype)] * 2 + [whitener])
     turns /= jax.vmap(radius, (0, None))(matmul(Z, turns), real)[:, None, None]
     views, Z = views._replace(projection=matmul(views.projection, turns)), matmul(Z, turns)
-    landmarks = _k_means(views, X, mask, Z, distinct) if n > m else Z
-    return Sample(rows, real, distinct, views, Z, landmarks, limits, variety)
+    centers = _k_means(views, X, mask, Z, distinct) if n > m else None
+    return Sample(rows, real, distinct, views, Z, centers, limits, variety)
 
 
 def project(views: View, X: Rows, rows: Int[Array, "b"]) -> Float[Array, "views b q"]:
