@@ -118,9 +118,12 @@ def test_advised_rows_teach_more_than_random_ones():
     assert np.mean(advised) < 0.8 * np.mean(drawn)
 
 
-def test_a_long_wide_table_goes_through_landmarks_centers_and_principal_axes(monkeypatch):
-    monkeypatch.setattr("jaxssl.methods.auto.landmarks.MAX_LANDMARKS", 100)
+def test_a_long_wide_table_goes_through_landmarks_votes_and_principal_axes(monkeypatch):
+    monkeypatch.setattr("jaxssl.methods.auto.views.MAX_LANDMARKS", 100)
     monkeypatch.setattr("jaxssl.methods.auto.folds.MAX_CENTERS", 24)
+    monkeypatch.setattr("jaxssl.methods.auto.folds.MAX_FITTED", 40)
+    monkeypatch.setattr("jaxssl.methods.auto.fit.MAX_CENTERS", 24)
+    monkeypatch.setattr("jaxssl.methods.auto.votes.MAX_CENTERS", 24)
     X, y = blobs(600, d=150, gap=8)
     partial = first_labels(y, 15)
     model = fit(X, partial)

@@ -10,7 +10,6 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
-import jaxssl
 from tests.reference import blobs, first_labels
 from tests.test_auto import N, error, fit
 
@@ -38,7 +37,9 @@ def word_counts(n, n_words, length=60):
     common, own = 1 / np.arange(1, n_words + 1), random.permutation(n_words)[: n_words // 5].reshape(4, -1)
     rows = np.repeat(np.arange(n), length)
     topical = own[y[rows], random.integers(own.shape[1], size=len(rows))]
-    words = np.where(random.random(len(rows)) < 0.2, topical, random.choice(n_words, len(rows), p=common / common.sum()))
+    words = np.where(
+        random.random(len(rows)) < 0.2, topical, random.choice(n_words, len(rows), p=common / common.sum())
+    )
     return scipy.sparse.csr_array((np.ones(len(rows)), (rows, words)), shape=(n, n_words)), y
 
 
@@ -61,6 +62,14 @@ def test_a_table_given_twice_is_no_more_evidence_than_given_once():
     once, twice = fit(X, partial), fit(np.tile(X, (2, 1)), np.tile(partial, 2))
     np.testing.assert_allclose(twice.predict_proba(X), once.predict_proba(X), atol=0.03)
     np.testing.assert_allclose(twice.report_.interval, once.report_.interval, atol=0.03)
+
+
+def test_in_a_table_of_categories_a_row_is_answered_by_its_labeled_copies():
+    X = (np.arange(N)[:, None] >> np.arange(4)) % 2.0
+    y = np.where(X[:, 3] == 1, X[:, :3].sum(1) % 2, 2).astype(int)  # no row's class follows from the others'
+    partial = np.where(np.arange(N) < 32, y, -1)
+    model = fit(X, partial)
+    assert error(model, y, partial) == 0 and model.score(X, y) == 1
 
 
 def test_rare_classes_are_found_and_their_labels_are_not_called_wrong():

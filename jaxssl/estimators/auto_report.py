@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+import jax
 import numpy as np
 import scipy.special
 
-from jaxssl.methods.auto.model import Checks
+from jaxssl.methods.auto.model import Summary
 
 Verdict = Literal["yes", "no", "can't tell"]
 
@@ -53,31 +54,34 @@ class Report(NamedTuple):
         return self.describe()
 
 
-def make_report(checks: Checks, labeled: np.ndarray, reached: np.ndarray) -> Report:
-    folds, mixture = checks.folds, checks.mixture
+def make_report(summary: Summary, n_unlabeled: int, reached: np.ndarray) -> Report:
+    folds, held_out, on_sample, shares, _, has_copy, _, advice = jax.tree.map(np.asarray, summary)
     rows, targets, worth = (a[folds.tested] for a in (folds.rows, folds.targets, folds.worth[-1]))
-    held_out, n_unlabeled = mixture.held_out[:, folds.tested], int((~labeled).sum())
-    judged = folds.unlabeled if folds.unlabeled.any() else checks.sample >= 0
+    held_out = held_out[:, folds.tested]
     # Each class's mistakes count by its share of the table, which may be far from its share of the labels.
-    weights = worth * (targets @ (mixture.shares / np.maximum(worth @ targets, 1)))
+    weights = worth * (targets @ (shares / np.maximum(worth @ targets, 1)))
     trials = weights.sum() ** 2 / (weights**2 / worth).sum() if len(rows) else 0.0
 
     def estimate(held_out: np.ndarray, chances: np.ndarray) -> float:
         """Few labels give a noisy count of mistakes, so it is blended with one less the mean confidence."""
-        doubt = 1 - chances[judged].max(1).mean()
         # A class with a single label can't be tested, and is often missed.
         mistaken = weights @ (held_out.argmax(1) != targets.argmax(1)) + (1 - weights.sum()) / 2
-        return float(np.average([doubt, mistaken], weights=[_CONFIDENCE_WORTH, trials]))
+        if not folds.unlabeled.any():
+            return float(mistaken)
+        doubt = 1 - chances.max(1)
+        blended = (_CONFIDENCE_WORTH * doubt + trials * mistaken) / (_CONFIDENCE_WORTH + trials)
+        # Held-out labels say nothing of rows that are answered by their labeled copies.
+        return float(np.where(has_copy, doubt, blended)[folds.unlabeled].mean())
 
-    error, supervised_error = map(estimate, held_out, mixture.on_sample)
+    error, supervised_error = map(estimate, held_out, on_sample)
     return Report(
         error,
         _interval(error, trials, n_unlabeled),
         supervised_error,
         _compare(held_out, targets) if n_unlabeled else "can't tell",
         np.flatnonzero(~reached),
-        _suspects(rows, held_out[0], targets, mixture.shares),
-        checks.advice[checks.advice >= 0],
+        _suspects(rows, held_out[0], targets, shares),
+        advice[advice >= 0],
     )
 
 

@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxssl.methods.auto.folds import Folds
 from jaxssl.methods.auto.views import STANDARDIZED, Sample, distances, mean_over, neighborhood
 from jaxssl.numerics import lapack
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul
 
 _NEIGHBORS = (10, 30, 10)  # in each view: few follow a thin manifold, more bridge the gaps in a noisy cloud
@@ -63,6 +64,7 @@ def bases(landmarks: Landmarks, Z: Float[Array, "n q"]) -> Bases:
     return Bases(Z, jnp.exp(-to_centers / landmarks.width), links / links.sum(1, keepdims=True))
 
 
+@jit
 def fit_kernels(sample: Sample, folds: Folds) -> Kernels:
     """Evaluate each view's kernels on the sample and the labeled rows. Costs O(m³ + m(m + l)r)."""
     m, used, moved = len(sample.rows), sample.distinct, sample.centers is not None

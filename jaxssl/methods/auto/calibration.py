@@ -58,11 +58,23 @@ def calibrate(
     """
     dtype, eps = scores.dtype, jnp.finfo(scores.dtype).eps
     given = jnp.maximum(folds.shares, eps)
-    log_slopes, leans, held_out = jnp.asarray(_LOG_SLOPES, dtype), jnp.asarray(_LEANS, dtype), folds.held_out(scores)
-    by_label = jax.lax.map(lambda lean: log_likelihoods(held_out, folds.targets, lean * jnp.log(given)), leans)
+    log_slopes, leans, held_out = (
+        jnp.asarray(_LOG_SLOPES, dtype),
+        jnp.asarray(_LEANS, dtype),
+        folds.held_out(scores),
+    )
+    by_label = jax.lax.map(
+        lambda lean: log_likelihoods(held_out, folds.targets, lean * jnp.log(given)), leans
+    )
     weights = folds.test_weights * matmul(folds.targets, len(given) * given)
     gap = _LOG_SLOPES - np.log(usual_slope(len(given)))
-    prior = -((gap / np.where(gap < 0, _SPREAD_BELOW, _SPREAD_ABOVE)) ** 2 + (_LEANS[:, None] / _LEAN_SPREAD) ** 2) / 2
+    prior = (
+        -(
+            (gap / np.where(gap < 0, _SPREAD_BELOW, _SPREAD_ABOVE)) ** 2
+            + (_LEANS[:, None] / _LEAN_SPREAD) ** 2
+        )
+        / 2
+    )
     posterior = jax.nn.softmax(matmul(by_label, weights.T) + prior[..., None].astype(dtype), (0, 1))
     slope, lean = jnp.exp(matmul(log_slopes, posterior.sum(0))), matmul(leans, posterior.sum(1))
 

@@ -8,8 +8,9 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxssl.features.labels import Labels
 from jaxssl.methods.auto.views import STANDARDIZED, Sample, distances, neighborhood, project
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul
-from jaxssl.numerics.rows import Rows, copy_groups, row_keys
+from jaxssl.numerics.rows import Mask, Rows, copy_groups, row_keys
 
 N_FOLDS = 5
 MAX_CENTERS = 400
@@ -26,6 +27,8 @@ class Distinct(NamedTuple):
     classes: Int[Array, "all"]
     worth: Float[Array, "all"]
     """One, but zero on padding. Copies that disagree share it, with one entry for each of their classes."""
+    counts: Float[Array, "all c"]
+    """How often the row and its copies were given each class."""
 
 
 class Folds(NamedTuple):
@@ -68,10 +71,11 @@ class Folds(NamedTuple):
         return outputs[self.fold, jnp.arange(-len(self.fold), 0)]
 
 
-def make_folds(X: Rows, labels: Labels, sample: Sample, mask: Bool[Array, "n"] | None = None) -> Folds:
+@jit
+def make_folds(X: Rows, labels: Labels, sample: Sample, mask: Mask = None) -> Folds:
     """Deal each class's labels to the folds by the rows' content, so that their order doesn't matter."""
     c, distinct = labels.targets.shape[1], _distinct(X, labels, mask)
-    rows, classes, worth = (a[:MAX_FITTED] for a in distinct)
+    rows, classes, worth, _ = (a[:MAX_FITTED] for a in distinct)
     entries, runs = jnp.arange(len(rows)), jnp.arange(N_FOLDS + 1)[:, None]
     targets = (worth > 0)[:, None] * jax.nn.one_hot(classes, c, dtype=X.dtype)
     Z = jnp.concatenate([sample.coordinates, project(sample.views, X, rows)], 1)
@@ -92,17 +96,26 @@ def make_folds(X: Rows, labels: Labels, sample: Sample, mask: Bool[Array, "n"] |
     return Folds(rows, targets, fold, worth, weights, shares, distinct, unlabeled, Z)
 
 
-def _distinct(X: Rows, labels: Labels, mask: Bool[Array, "n"] | None) -> Distinct:
+def _distinct(X: Rows, labels: Labels, mask: Mask) -> Distinct:
     size, c = labels.targets.shape
-    by_key = jnp.argsort(jnp.where(labels.present, row_keys(X)[labels.rows], jnp.inf))
-    rows, targets, present = labels.rows[by_key], labels.targets[by_key].astype(X.dtype), labels.present[by_key]
-    classes, group, entries = targets.argmax(1), copy_groups(X, rows, present), jnp.arange(size)
+    by_key = jnp.argsort(jnp.where(labels.present, row_keys(X, mask)[labels.rows], jnp.inf))
+    rows, targets, present = (
+        labels.rows[by_key],
+        labels.targets[by_key].astype(X.dtype),
+        labels.present[by_key],
+    )
+    classes, group, entries = targets.argmax(1), copy_groups(X, rows, present, mask), jnp.arange(size)
     counts = jax.ops.segment_sum(targets, group, size)
     first = present & (jnp.full((size, c), size).at[group, classes].min(entries)[group, classes] == entries)
     worth = jnp.where(first, counts[group, classes] / counts.sum(1)[group], 0)
     rank = jnp.cumsum(first[:, None] * targets, 0)[entries, classes].astype(int)
     turn = jnp.argsort(jnp.where(first, rank, size + 1) * c + classes)
-    return Distinct(jnp.where(first, rows, rows[0])[turn], classes[turn], worth[turn])
+    return Distinct(
+        jnp.where(first, rows, rows[0])[turn],
+        classes[turn],
+        worth[turn],
+        (first[:, None] * counts[group])[turn],
+    )
 
 
 def _near_copies(Z: Float[Array, "m+l q"], distinct: Bool[Array, "m"]) -> Int[Array, "l"]:
@@ -110,4 +123,6 @@ def _near_copies(Z: Float[Array, "m+l q"], distinct: Bool[Array, "m"]) -> Int[Ar
     m = len(distinct)
     D = distances(Z[m:], Z)
     k = jnp.minimum(_NEIGHBORS, distinct.sum() // 4)
-    return (D[:, m:] <= NEAR_COPY * neighborhood(jnp.where(distinct, D[:, :m], jnp.inf), k, _NEIGHBORS)).argmax(1)
+    return (
+        D[:, m:] <= NEAR_COPY * neighborhood(jnp.where(distinct, D[:, :m], jnp.inf), k, _NEIGHBORS)
+    ).argmax(1)

@@ -12,6 +12,7 @@ from jaxssl.methods.auto.calibration import log_likelihoods
 from jaxssl.methods.auto.folds import Folds
 from jaxssl.methods.auto.views import Sample, variance_over
 from jaxssl.numerics import lapack
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul
 
 _RIDGES, _RIDGE_PRIOR = (0.003, 0.05, 1.0), (0.0, -0.5, 0.5)
@@ -49,6 +50,7 @@ class FirstRound(NamedTuple):
     intercept: Float[Array, "c"]
 
 
+@jit
 def first_round(sample: Sample, kernels: Kernels, folds: Folds) -> FirstRound:
     """Fit every kernel with every ridge, and weigh by prior, held-out evidence and marginal likelihood."""
     values = kernels.values.reshape(-1, *kernels.values.shape[2:])
@@ -104,7 +106,9 @@ def fit_members(
             coef = matmul(to_features, solution)
             scores = matmul(K, coef)
             unit, mean = reciprocal_spread(scores[:m], real), matmul(w, scores[m:]) / count
-            return Member(unit * coef, -unit * mean, unit * (scores[m:] - mean), marginal * jnp.sqrt((c - 1) / count))
+            return Member(
+                unit * coef, -unit * mean, unit * (scores[m:] - mean), marginal * jnp.sqrt((c - 1) / count)
+            )
 
         return jax.lax.map(member, jnp.array(ridges, K.dtype))
 

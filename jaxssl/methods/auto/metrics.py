@@ -16,8 +16,17 @@ from jaxssl.methods.auto.bases import center
 from jaxssl.methods.auto.calibration import usual_slope
 from jaxssl.methods.auto.folds import Folds
 from jaxssl.methods.auto.members import FirstRound, fit_members
-from jaxssl.methods.auto.views import STANDARDIZED, Sample, distances, inverse_root, mean_over, radius, relative
+from jaxssl.methods.auto.views import (
+    STANDARDIZED,
+    Sample,
+    distances,
+    inverse_root,
+    mean_over,
+    radius,
+    relative,
+)
 from jaxssl.numerics import lapack
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.rows import Rows, take
 from jaxssl.numerics.sparse import SparseMatrix
@@ -62,6 +71,7 @@ class SecondRound(NamedTuple):
     ranks: Ranks
 
 
+@jit
 def second_round(X: Rows, sample: Sample, first: FirstRound, folds: Folds) -> SecondRound:
     Z, m, real = folds.coordinates[STANDARDIZED], len(sample.rows), sample.real
     candidates, values = _candidate_columns(X, sample, folds)
@@ -70,7 +80,10 @@ def second_round(X: Rows, sample: Sample, first: FirstRound, folds: Folds) -> Se
     def run(given: tuple[Array, Array]) -> tuple[tuple[MetricFit, Array, Array], Ranks]:
         first_scores, weights = given
         soft = jax.nn.softmax(_SOFT_LABEL_SHARPNESS * usual_slope(folds.targets.shape[1]) * first_scores[:m])
-        unlabeled, labeled = real[:, None] * soft / real.sum(), weights[:, None] * folds.targets / weights.sum()
+        unlabeled, labeled = (
+            real[:, None] * soft / real.sum(),
+            weights[:, None] * folds.targets / weights.sum(),
+        )
         membership = jnp.concatenate([(1 - _LABELED_SHARE) * unlabeled, _LABELED_SHARE * labeled])
         fisher = _fisher_transforms(Z, membership, sample.distinct.sum() + weights.sum())
         chosen, by_column = _column_transforms(labeled_ranks, folds.targets, weights, Z.shape[1])

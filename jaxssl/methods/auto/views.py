@@ -6,12 +6,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxssl.features.scaling import Scaler, fit_scaler, scale
+from jaxssl.features.scaling import Scaler, fit_scaler
 from jaxssl.numerics import lapack
 from jaxssl.numerics.blocks import block_size, sum_blocks
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.distances import squared_distances
-from jaxssl.numerics.linalg import matmul
-from jaxssl.numerics.rows import Rows, column_means, row_keys, take
+from jaxssl.numerics.linalg import matmul, reciprocal, scattered
+from jaxssl.numerics.rows import Mask, Rows, column_means, row_keys, take
 from jaxssl.numerics.sparse import SparseMatrix
 
 STANDARDIZED, WHITENED = 1, 2
@@ -55,21 +56,24 @@ class Sample(NamedTuple):
     """The share of rows that differ from the column's more common limit."""
 
 
-def survey(X: Rows, mask: Bool[Array, "n"] | None = None) -> Sample:
+@jit
+def survey(X: Rows, mask: Mask = None) -> Sample:
     """Draw the sample and fit the views. Each centers the rows, at radius one, in at most `MAX_COLUMNS`."""
     n, d = X.shape
-    mask = jnp.ones(n, bool) if mask is None else mask
+    is_real = jnp.ones(n, bool) if mask is None else jnp.asarray(mask)
     m = min(n if d <= MAX_COLUMNS else max(n, MAX_COLUMNS), MAX_LANDMARKS)
-    count, place = mask.sum(), jnp.arange(m)
+    count, place = is_real.sum(), jnp.arange(m)
     real = place < count
     spaced = jnp.where(count > m, place * (count // m) + place * (count % m) // m, place * real)
-    rows = jnp.argsort(jnp.where(mask, row_keys(X), jnp.inf))[spaced]
+    rows = jnp.argsort(jnp.where(is_real, row_keys(X, mask), jnp.inf))[spaced]
 
-    limits, variety = _limits(X, mask)
-    given, standardized = fit_scaler(X, standardize=False).factor, fit_scaler(X).factor
+    limits, variety = _limits(X, is_real)
+    standardized = fit_scaler(X, mask, standardize=True).factor
+    spread = reciprocal(standardized)
+    given = jnp.full_like(spread, reciprocal(spread.max()))
     # A rare category has a tiny variance. Measured among the rows that have it, it is not blown up.
     factors = jnp.stack([given, standardized * jnp.sqrt(jnp.minimum(2 * variety, 1)), standardized])
-    scalers = Scaler(jnp.broadcast_to(column_means(X), factors.shape), factors)
+    scalers = Scaler(jnp.broadcast_to(column_means(X, mask), factors.shape), factors)
     views = _fit_axes(_keep_rows(X, rows, real), real, scalers)
 
     Z = project(views, X, rows)
@@ -77,14 +81,14 @@ def survey(X: Rows, mask: Bool[Array, "n"] | None = None) -> Sample:
     turns = jnp.stack([jnp.eye(len(whitener), dtype=Z.dtype)] * 2 + [whitener])
     turns /= jax.vmap(radius, (0, None))(matmul(Z, turns), real)[:, None, None]
     views, Z = views._replace(projection=matmul(views.projection, turns)), matmul(Z, turns)
-    centers = _k_means(views, X, mask, Z, distinct) if n > m else None
+    centers = _k_means(views, X, is_real, Z, distinct) if n > m else None
     return Sample(rows, real, distinct, views, Z, centers, limits, variety)
 
 
 def project(views: View, X: Rows, rows: Int[Array, "b"]) -> Float[Array, "views b q"]:
     def in_view(view: tuple[Scaler, Array]) -> Array:
         if views.span is None:
-            return _scaled_times(X, rows, *view)
+            return scaled_times(X, rows, *view)
         return _times_sums(X, rows, SparseMatrix(*views.span, X.shape[1]), *view)
 
     return jax.lax.map(in_view, (views.scaler, views.projection))
@@ -177,7 +181,9 @@ def _fit_axes(sample: Rows, real: Array, scalers: Scaler) -> View:
     weights = jax.lax.map(lambda scaler: _principal_weights(sample, real, scaler), scalers)
     if isinstance(sample, SparseMatrix) and d * MAX_COLUMNS > len(sample.values):
         return View(scalers, weights, jnp.zeros(3, bool), (sample.pointers, sample.columns, sample.values))
-    return View(scalers, jax.lax.map(lambda view: _sums(sample, *view), (scalers, weights)), jnp.zeros(3, bool))
+    return View(
+        scalers, jax.lax.map(lambda view: _sums(sample, *view), (scalers, weights)), jnp.zeros(3, bool)
+    )
 
 
 def _principal_weights(sample: Rows, real: Array, scaler: Scaler) -> Float[Array, "m q"]:
@@ -187,7 +193,7 @@ def _principal_weights(sample: Rows, real: Array, scaler: Scaler) -> Float[Array
     """
     rows, eps = jnp.arange(len(sample)), jnp.finfo(sample.dtype).eps
     ramp = jnp.arange(1, MAX_COLUMNS + 1, dtype=sample.dtype)
-    start = real[:, None] * jnp.sin(jnp.outer((rows + 1) ** 2, ramp))
+    start = real[:, None] * scattered(MAX_COLUMNS, len(rows), sample.dtype).T
 
     def step(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         basis = real[:, None] * lapack.qr(state[1])[0]
@@ -200,16 +206,16 @@ def _principal_weights(sample: Rows, real: Array, scaler: Scaler) -> Float[Array
     return matmul(basis, directions * kept * jax.lax.rsqrt(jnp.where(kept, variances, 1)))
 
 
-def _scaled_times(X: Rows, rows: Array, scaler: Scaler, B: Float[Array, "d k"]) -> Float[Array, "b k"]:
+def scaled_times(X: Rows, rows: Array, scaler: Scaler, B: Float[Array, "d k"]) -> Float[Array, "b k"]:
     if isinstance(X, SparseMatrix):
         return X.times(scaler.factor[:, None] * B, rows) - matmul(scaler.center * scaler.factor, B)
-    return matmul(scale(scaler, take(X, rows)), B)
+    return matmul((take(X, rows) - scaler.center) * scaler.factor, B)
 
 
 def _sums(sample: Rows, scaler: Scaler, weights: Float[Array, "m k"]) -> Float[Array, "d k"]:
     """Return scale(sample)ᵀ·weights."""
     if not isinstance(sample, SparseMatrix):
-        return matmul(weights.T, scale(scaler, sample)).T
+        return matmul(weights.T, (sample - scaler.center) * scaler.factor).T
     terms = sample.values[:, None] * weights[sample.entry_rows]
     sums = jax.ops.segment_sum(terms, sample.columns, sample.n_columns)
     return scaler.factor[:, None] * (sums - jnp.outer(scaler.center, weights.sum(0)))
@@ -219,7 +225,7 @@ def _times_sums(X: Rows, rows: Array, sample: Rows, scaler: Scaler, weights: Arr
     """Return scale(X[rows])·scale(sample)ᵀ·weights. A sparse sample's axes are formed a few at a time."""
 
     def product(weights: Array) -> Array:
-        return _scaled_times(X, rows, scaler, _sums(sample, scaler, weights))
+        return scaled_times(X, rows, scaler, _sums(sample, scaler, weights))
 
     if not isinstance(sample, SparseMatrix):
         return product(weights)
@@ -232,7 +238,9 @@ def _whiten_among_neighbors(Z: Array, real: Array) -> tuple[Float[Array, "q q"],
     D = distances(Z, Z)
     distinct = real & ~jnp.tril(D == 0, -1).any(1)
     D = jnp.where(distinct, D, jnp.inf)
-    links = ((neighborhood(D, _WHITENING_NEIGHBORS, _WHITENING_NEIGHBORS) >= D) & distinct[:, None]).astype(Z.dtype)
+    links = ((neighborhood(D, _WHITENING_NEIGHBORS, _WHITENING_NEIGHBORS) >= D) & distinct[:, None]).astype(
+        Z.dtype
+    )
     links /= jnp.maximum(links.sum(1, keepdims=True), 1) * distinct.sum()
     across = matmul(Z.T, matmul(links, Z))
     scatter = matmul(Z.T * (links.sum(0) + links.sum(1)), Z) - across - across.T

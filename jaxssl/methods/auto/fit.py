@@ -1,0 +1,41 @@
+"""The classifier with no settings, from its blocks in order."""
+
+from jaxssl.features.labels import Labels
+from jaxssl.methods.auto.bases import fit_kernels
+from jaxssl.methods.auto.folds import MAX_CENTERS, make_folds
+from jaxssl.methods.auto.members import first_round
+from jaxssl.methods.auto.metrics import second_round
+from jaxssl.methods.auto.model import AutoModel, merge, mix
+from jaxssl.methods.auto.views import survey
+from jaxssl.methods.auto.votes import voting_round
+from jaxssl.numerics.compiled import in_blocks
+from jaxssl.numerics.rows import Mask, Rows
+
+
+@in_blocks
+def fit_auto(X: Rows, labels: Labels, mask: Mask = None) -> AutoModel:
+    """Fit the classifier with no settings. `model(X)` gives each row's calibrated class probabilities.
+
+    It averages kernel ridge fits, each weighed by how well it predicts held-out labels: first on fixed
+    kernels, and then in four learned metrics. Above 400 labels, votes of the nearest labels join them. Up to
+    2,500 rows it costs O(n³); beyond, O(n).
+
+    Args:
+        X: The rows, n×d, as an array or a `SparseMatrix`.
+        labels: The labeled rows, from `class_labels`.
+        mask: True on the real rows. The others are padding, and change no result.
+
+    >>> import jaxssl
+    >>> X, y = jaxssl.datasets.load("wine")
+    >>> labels = jaxssl.class_labels(y, jaxssl.few_label_splits(y, per_class=5).labeled[0], n_classes=3)
+    >>> bool((fit_auto(X, labels)(X).argmax(1) == y).mean() > 0.9)
+    True
+    """
+    sample = survey(X, mask)
+    folds = make_folds(X, labels, sample, mask)
+    kernels = fit_kernels(sample, folds)
+    first = first_round(sample, kernels, folds)
+    second = second_round(X, sample, first, folds)
+    voting = voting_round(X, sample, folds) if len(labels.rows) > MAX_CENTERS else None
+    mixture = mix(sample, folds, first, second, voting)
+    return merge(X, sample, folds, kernels, first, second, voting, mixture)
