@@ -119,7 +119,7 @@ def test_advised_rows_teach_more_than_random_ones():
 
 
 def test_a_long_wide_table_goes_through_landmarks_votes_and_principal_axes(monkeypatch):
-    monkeypatch.setattr("jaxssl.methods.auto.views.MAX_LANDMARKS", 100)
+    monkeypatch.setattr("jaxssl.methods.auto.views.MAX_LANDMARKS", 130)
     monkeypatch.setattr("jaxssl.methods.auto.folds.MAX_CENTERS", 24)
     monkeypatch.setattr("jaxssl.methods.auto.folds.MAX_FITTED", 40)
     monkeypatch.setattr("jaxssl.methods.auto.fit.MAX_CENTERS", 24)
@@ -127,7 +127,7 @@ def test_a_long_wide_table_goes_through_landmarks_votes_and_principal_axes(monke
     X, y = blobs(600, d=150, gap=8)
     partial = first_labels(y, 15)
     model = fit(X, partial)
-    assert model.model_.landmarks.points.shape == (3, 100, 128) and error(model, y, partial) < 0.03
+    assert model.model_.landmarks.points.shape == (3, 130, 128) and error(model, y, partial) < 0.03
 
 
 def test_the_report_reads_with_the_users_row_names():

@@ -85,11 +85,13 @@ def make_report(summary: Summary, n_unlabeled: int, reached: np.ndarray) -> Repo
     )
 
 
-def _interval(error: float, worth: float, n_unlabeled: int) -> tuple[float, float]:
+def _interval(error: float, trials: float, n_unlabeled: int) -> tuple[float, float]:
     """Jeffreys's interval, widened because the unlabeled rows are themselves a finite sample."""
     # Folds share most of their labels, so their mistakes count for less than independent trials.
-    trials = 1 / (1 / (0.7 * worth + 4) + (1 / n_unlabeled if n_unlabeled else 0))
-    low, high = scipy.special.betaincinv(trials * error + 0.5, trials * (1 - error) + 0.5, [0.05, 0.95])
+    trials = 1 / (1 / (0.7 * trials + 6) + (1 / n_unlabeled if n_unlabeled else 0))
+    # A few labels can't prove that a table is easy, so small estimates run high, and the low end goes lower.
+    mistakes = np.maximum(trials * error + np.array([-0.3, 0.5]), 1e-3)
+    low, high = scipy.special.betaincinv(mistakes, trials * (1 - error) + 0.5, [0.05, 0.95])
     return (0.0 if low * n_unlabeled < 1 and n_unlabeled else min(float(low), error)), max(float(high), error)
 
 

@@ -15,7 +15,7 @@ _LOG_SLOPES = np.linspace(np.log(0.25), np.log(100), 24)
 _SPREAD_BELOW, _SPREAD_ABOVE = 0.8, 0.4  # of the log slope: a few labels may lower it more than raise it
 _LEANS, _LEAN_SPREAD = np.linspace(0, 1.2, 7), 0.2
 _SLIP = 0.02  # the chance that a label is arbitrary, so that one wrong label can't decide anything
-_ALLOWANCE, _MOST_BOOST = 1.0, 2.0  # in log odds
+_ALLOWANCE, _MOST_BOOST = 2.0, 2.0  # in log odds
 _DECISIVE = 4  # a softmax this much sharper stands in for choosing the likeliest class
 _EM_STEPS = 16
 _LEAST_TRUST, _CLEAR_SHIFT = 0.4, 0.04
@@ -86,8 +86,11 @@ def calibrate(
     allowance = _ALLOWANCE / jnp.maximum(matmul(folds.worth[-1], folds.targets), 1)
 
     def settle(slope: Array, lean: Array, scores: Array) -> tuple[Array, Array]:
-        """EM for the shares (Saerens, Latinne and Decaestecker 2002), and a boost for any class that is then
-        named in under half of its share. A small shift is mostly the noise of a few labels, and is damped."""
+        """Estimate the shares by EM (Saerens, Latinne and Decaestecker 2002), and boost any lost class.
+
+        A small shift of the shares is mostly the noise of a few labels, and is damped. A class is lost if the
+        labels look like a random sample, and yet it is named for under half of its share of the rows.
+        """
 
         def offsets(shares: Array) -> Array:
             return lean * jnp.log(given) + allowance + doubt * jnp.log(shares / given)
@@ -98,7 +101,7 @@ def calibrate(
             shift = mean_over(jax.nn.softmax(logits), real) - given
             trust = 1 - (1 - _LEAST_TRUST) * _CLEAR_SHIFT / (_CLEAR_SHIFT + (shift**2).sum())
             named = mean_over(jax.nn.softmax(_DECISIVE * (logits + boost)), real) + eps
-            boost += jnp.log((given + doubt * (shares - given)) / 2 / named) / _DECISIVE
+            boost += jnp.log(((1 - doubt) * given / 2 + eps**2) / named) / _DECISIVE
             return given + trust * shift, jnp.clip(boost, 0, _MOST_BOOST)
 
         shares, boost = jax.lax.fori_loop(0, _EM_STEPS, step, (given, jnp.zeros_like(given)))

@@ -160,7 +160,7 @@ def _column_transforms(
 
 
 def _candidate_columns(X: Rows, sample: Sample, folds: Folds) -> tuple[Ranks, Float[Array, "m+l p"]]:
-    """The columns that vary in most rows: their ranks, and their values on the sample and the labeled rows."""
+    """The columns that vary in most rows, with their values on the sample and the labeled rows."""
     columns = jnp.arange(X.shape[1])
     if len(columns) > _CANDIDATE_COLUMNS:
         columns = jnp.argsort(-sample.variety)[:_CANDIDATE_COLUMNS]

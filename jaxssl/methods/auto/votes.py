@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxssl.methods.auto.folds import MAX_CENTERS, NEAR_COPY, Folds
 from jaxssl.methods.auto.members import reciprocal_spread
