@@ -3,21 +3,24 @@
 import warnings
 from typing import Any, Self
 
+import jax.numpy as jnp
 import numpy as np
 
 from jaxssl.estimators.auto_report import make_report
-from jaxssl.estimators.inputs import UnreachedRowsWarning
+from jaxssl.estimators.coding import Targets
+from jaxssl.estimators.inputs import Table, UnreachedRowsWarning
 from jaxssl.estimators.kinds import Classifier
 from jaxssl.methods.auto.fit import fit_auto
+from jaxssl.methods.auto.model import AutoModel, predict
 
 
 class AutoClassifier(Classifier):
     """Label a table from a few labeled rows, with nothing to choose.
 
-    It averages 54 kernel ridge fits, each weighed by how well it predicts held-out labels; learns two
-    metrics from the resulting soft labels and weighs fits in them the same way; and estimates the classes'
-    shares from the unlabeled rows. The recipe is this library's own. Up to 2,500 rows it costs O(n³), in six
-    Cholesky factorizations; beyond, k-means centers stand for the rows, and the cost is linear in n.
+    It averages kernel ridge fits, each weighed by how well it predicts held-out labels: 45 on fixed kernels,
+    and four in learned metrics, of which two seek the few columns that decide. It estimates the classes'
+    shares from the unlabeled rows. The recipe is this library's own. Up to 2,500 rows it costs O(n³), in
+    three Cholesky factorizations; beyond, k-means centers stand for the rows, and the cost is linear in n.
 
     After `fit`, `transduction_` holds every row's class and `label_distributions_` its probabilities, with
     given labels kept. `report_` holds the estimated error with its interval, and rows that deserve a look.
@@ -31,6 +34,7 @@ class AutoClassifier(Classifier):
     """
 
     method = fit_auto
+    takes_sparse = True
     one_by_one = True
     least_label_capacity = 32
 
@@ -40,10 +44,10 @@ class AutoClassifier(Classifier):
             X, targets = self._read(X, y)
             assert targets is not None
             model = self._fit(X, targets)
-            chances, (folds, checks, reached, advice) = model.fitted, model.summary
-            given = targets.values[:, None] == np.arange(len(self.classes_))
-            self.label_distributions_ = np.where(targets.labeled[:, None], given, chances)
-            self.report_ = make_report(folds, checks, reached, advice, int((~targets.labeled).sum()))
+            chances, reached = self._on_rows(X, targets, model)
+            self._transduce(chances, targets)
+            self.label_distributions_ = chances
+            self.report_ = make_report(model.summary, int((~targets.labeled).sum()), reached)
         if count := len(self.report_.unreached):
             warnings.warn(
                 f"{count} rows lie in parts of the graph that no label can reach, so their labels rest on "
@@ -56,3 +60,19 @@ class AutoClassifier(Classifier):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each row's calibrated probability of each of `classes_`. They are also its scores."""
         return self._outputs(X)
+
+    def _on_rows(self, X: Table, targets: Targets, model: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's probabilities, and whether a label reaches it. A short table's are known already."""
+        chances = (targets.values[:, None] == np.arange(len(self.classes_))).astype(float)
+        reached, rows = targets.labeled.copy(), np.flatnonzero(~targets.labeled)
+        if model.fitted is not None:
+            chances[rows] = model.fitted[rows]
+            reached |= np.isin(np.arange(len(reached)), model.summary.sample[model.summary.reached])
+        elif len(rows):
+            found = self._apply(X[rows], _chances_and_reach)
+            chances[rows], reached[rows] = found[:, :-1], found[:, -1]
+        return chances, reached
+
+
+def _chances_and_reach(model: AutoModel, X: Any) -> Any:
+    return jnp.column_stack(predict(model, X))

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+import jax
 import numpy as np
 import scipy.special
 
-from jaxssl.methods.auto.folds import Folds
-from jaxssl.methods.auto.model import Checks
+from jaxssl.methods.auto.model import Summary
 
 Verdict = Literal["yes", "no", "can't tell"]
 
@@ -54,45 +54,44 @@ class Report(NamedTuple):
         return self.describe()
 
 
-def make_report(
-    folds: Folds, checks: Checks, reached: np.ndarray, advice: np.ndarray, n_unlabeled: int
-) -> Report:
-    rows, targets = np.asarray(folds.rows)[folds.tested], np.asarray(folds.targets)[folds.tested]
-    held_out = np.asarray(checks.held_out)[:, folds.tested]
-    (error, worth), (supervised_error, _) = (
-        _estimate_error(*pair, targets) for pair in zip(held_out, np.asarray(checks.on_sample), strict=True)
-    )
+def make_report(summary: Summary, n_unlabeled: int, reached: np.ndarray) -> Report:
+    folds, held_out, on_sample, shares, _, has_copy, _, advice = jax.tree.map(np.asarray, summary)
+    rows, targets, worth = (a[folds.tested] for a in (folds.rows, folds.targets, folds.worth[-1]))
+    held_out = held_out[:, folds.tested]
+    # Each class's mistakes count by its share of the table, which may be far from its share of the labels.
+    weights = worth * (targets @ (shares / np.maximum(worth @ targets, 1)))
+    trials = weights.sum() ** 2 / (weights**2 / worth).sum() if len(rows) else 0.0
+
+    def estimate(held_out: np.ndarray, chances: np.ndarray) -> float:
+        """Few labels give a noisy count of mistakes, so it is blended with one less the mean confidence."""
+        # A class with a single label can't be tested, and is often missed.
+        mistaken = weights @ (held_out.argmax(1) != targets.argmax(1)) + (1 - weights.sum()) / 2
+        if not folds.unlabeled.any():
+            return float(mistaken)
+        doubt = 1 - chances.max(1)
+        blended = (_CONFIDENCE_WORTH * doubt + trials * mistaken) / (_CONFIDENCE_WORTH + trials)
+        # Held-out labels say nothing of rows that are answered by their labeled copies.
+        return float(np.where(has_copy, doubt, blended)[folds.unlabeled].mean())
+
+    error, supervised_error = map(estimate, held_out, on_sample)
     return Report(
         error,
-        _interval(error, worth, n_unlabeled),
+        _interval(error, trials, n_unlabeled),
         supervised_error,
         _compare(held_out, targets) if n_unlabeled else "can't tell",
         np.flatnonzero(~reached),
-        _suspects(rows, held_out[0], targets),
+        _suspects(rows, held_out[0], targets, shares),
         advice[advice >= 0],
     )
 
 
-def _estimate_error(held_out: np.ndarray, chances: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
-    """Return the error, and how many independent trials it is worth.
-
-    Few labels give a noisy count of mistakes, so it is blended with one less the mean confidence. Each
-    class's mistakes count by its share of all rows, which may be far from its share of the labels.
-    """
-    doubt = 1 - chances.max(1).mean()
-    if not len(targets):
-        return float(doubt), 0.0
-    weights = targets @ (chances.mean(0) / np.maximum(targets.sum(0), 1))
-    worth = weights.sum() ** 2 / (weights**2).sum()
-    mistaken = np.average(held_out.argmax(1) != targets.argmax(1), weights=weights)
-    return float(np.average([doubt, mistaken], weights=[_CONFIDENCE_WORTH, worth])), float(worth)
-
-
-def _interval(error: float, worth: float, n_unlabeled: int) -> tuple[float, float]:
+def _interval(error: float, trials: float, n_unlabeled: int) -> tuple[float, float]:
     """Jeffreys's interval, widened because the unlabeled rows are themselves a finite sample."""
     # Folds share most of their labels, so their mistakes count for less than independent trials.
-    trials = 1 / (1 / (0.7 * worth + 4) + (1 / n_unlabeled if n_unlabeled else 0))
-    low, high = scipy.special.betaincinv(trials * error + 0.5, trials * (1 - error) + 0.5, [0.05, 0.95])
+    trials = 1 / (1 / (0.7 * trials + 6) + (1 / n_unlabeled if n_unlabeled else 0))
+    # A few labels can't prove that a table is easy, so small estimates run high, and the low end goes lower.
+    mistakes = np.maximum(trials * error + np.array([-0.3, 0.5]), 1e-3)
+    low, high = scipy.special.betaincinv(mistakes, trials * (1 - error) + 0.5, [0.05, 0.95])
     return (0.0 if low * n_unlabeled < 1 and n_unlabeled else min(float(low), error)), max(float(high), error)
 
 
@@ -107,7 +106,9 @@ def _compare(held_out: np.ndarray, targets: np.ndarray) -> Verdict:
     return "yes" if gains.mean() > margin else "no" if gains.mean() < -margin else "can't tell"
 
 
-def _suspects(rows: np.ndarray, held_out: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    given, best = (held_out * targets).sum(1), held_out.max(1)
-    order = np.argsort(given / best)
-    return rows[order][((best > _SUSPECT_ODDS * given) & (best > 0.5))[order]]
+def _suspects(rows: np.ndarray, held_out: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The odds against a label are taken net of any lead that the other class has by being more common."""
+    given, best, entries = targets.argmax(1), held_out.argmax(1), np.arange(len(rows))
+    odds = held_out[entries, best] / held_out[entries, given] * np.minimum(shares[given] / shares[best], 1)
+    order = np.argsort(-odds)
+    return rows[order][((odds > _SUSPECT_ODDS) & (held_out[entries, best] > 0.5))[order]]
