@@ -8,6 +8,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -97,8 +98,8 @@ def test_what_cannot_be_saved_leaves_the_old_file(path):
 
 
 def test_a_newer_file_says_so(path):
-    edit(path, '"format": 1', '"format": 2')
-    with pytest.raises(FileFormatError, match=r"newer jaxssl, in format 2.*Upgrade"):
+    edit(path, '"format": 2', '"format": 3')
+    with pytest.raises(FileFormatError, match=r"newer jaxssl, in format 3.*Upgrade"):
         jaxssl.load(path)
 
 
@@ -148,7 +149,7 @@ def test_damage_is_refused_or_harmless(model, path):
             jaxssl.load(path)
         path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
         try:
-            np.testing.assert_equal(jaxssl.load(path).model_, model.model_)
+            np.testing.assert_equal(*map(jax.tree.leaves, (jaxssl.load(path).model_, model.model_)))
         except FileFormatError as error:
             assert "damaged" in str(error)
 
