@@ -114,6 +114,13 @@ def test_batches_are_checked_and_a_refused_one_loses_nothing():
         ELMClassifier(n_hidden=10).partial_fit(np.ones((20, 4)), y[:20], classes=[0, 1, 2])
 
 
+def test_a_batch_of_documents_is_fitted_on_the_features_that_the_model_ends_with():
+    counts = np.random.default_rng(0).poisson(0.03, (60, 200))
+    model = ELMClassifier(n_hidden=10).partial_fit(counts, y, classes=[0, 1, 2])
+    H = model.hidden_features(counts)
+    np.testing.assert_allclose(model.coef_, np.linalg.solve(H.T @ H + np.eye(10), H.T @ np.eye(3)[y]))
+
+
 def test_wide_sparse_rows_stay_sparse(monkeypatch):
     topics = np.arange(60) % 3
     words = np.random.default_rng(0).integers(12, size=(60, 8)) + 20_000 * topics[:, None]

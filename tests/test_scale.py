@@ -132,5 +132,15 @@ def maps_after_fit(n):
 first, *_, full = map(maps_after_fit, (10, 11, 12, 13))
 compiled._USABLE_MAPS, compiled._PROGRAMS_PER_CHECK = 0, 1
 assert maps_after_fit(14) < (first + full) / 2
+
+def maps_after_sweep(n_splits):
+    y = np.arange(12) % 2
+    jaxssl.sweep(jaxssl.ELMClassifier(n_hidden=5), np.eye(12), y, jaxssl.few_label_splits(y, 2, n_splits))
+    return len(open("/proc/self/maps").readlines())
+
+compiled._USABLE_MAPS = 1
+first, *_, full = map(maps_after_sweep, (2, 3, 4))
+compiled._USABLE_MAPS = 0
+assert maps_after_sweep(5) < (first + full) / 2
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -6,7 +6,7 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar, Self, cast, dataclass_transform
 
 import jax
 import numpy as np
@@ -56,10 +56,8 @@ class Estimator(BaseEstimator):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         doc, own_init = cls.__doc__, "__init__" in vars(cls)
-        names = [
-            field.name
-            for field in dataclasses.fields(dataclasses.dataclass(cls, kw_only=True, eq=False, repr=False))
-        ]  # type: ignore[arg-type]
+        dataclasses.dataclass(cls, kw_only=True, eq=False, repr=False)
+        names = [field.name for field in dataclasses.fields(cast(Any, cls))]
         if not own_init:
             cls.__init__.__annotations__ = {}  # they hold the settings' rules, which would swamp `help`
         if hasattr(cls, "method"):
@@ -113,14 +111,12 @@ class Estimator(BaseEstimator):
             values["graph"] = SparseMatrix.from_scipy(check_graph(given["graph"], X.shape[0]))
         with in_float64(all_devices(ROWS) if X.shape[0] >= _ROWS_WORTH_SHARING else None):
             if targets is not None:
-                sizes = label_sizes(
-                    targets, targets.labeled[None], self.least_label_capacity, self.takes_triplets
-                )
+                masks = targets.labeled[None]
+                sizes = label_sizes(targets, masks, self.least_label_capacity, self.takes_triplets)
                 values["labels"] = make_labels(targets.values, targets.labeled, **sizes)
             arguments = method_arguments(method, values)
-            self._require_memory(
-                size_in_bytes(arguments) + peak_bytes(method.trace(**arguments).jaxpr.jaxpr), X
-            )
+            traced = method.trace(**arguments).jaxpr.jaxpr
+            self._require_memory(size_in_bytes(arguments) + peak_bytes(traced), X)
             model = to_numpy(method(**arguments | {"X": jax.device_put(values["X"])}))
             self._report(Status(int(model_status(model))))
 
@@ -163,17 +159,12 @@ class Estimator(BaseEstimator):
 
     def _apply(self, X: Table, function: Callable | None = None) -> np.ndarray:
         """Work in blocks of a few standard sizes, which bounds both memory and compilation."""
-        apply, size, blocks = (
-            _compiled(function or _call),
-            min(2 ** (X.shape[0] - 1).bit_length(), _PREDICTION_ROWS),
-            [],
-        )
+        apply, blocks = _compiled(function or _call), []
+        size = min(2 ** (X.shape[0] - 1).bit_length(), _PREDICTION_ROWS)
         with in_float64():
             for start in range(0, X.shape[0], size):
-                rows = np.minimum(np.arange(start, start + size), X.shape[0] - 1)
-                blocks.append(
-                    np.asarray(apply(self.model_, as_rows(X[rows], keep_sparse=self.fitted_sparse_)))
-                )
+                rows = X[np.minimum(np.arange(start, start + size), X.shape[0] - 1)]
+                blocks.append(np.asarray(apply(self.model_, as_rows(rows, keep_sparse=self.fitted_sparse_))))
         return np.concatenate(blocks)[: X.shape[0]]
 
 

@@ -45,7 +45,7 @@ def unlabeled_rows(y: Any, known: Collection = ()) -> tuple[np.ndarray, np.ndarr
         y = np.array(y.to_list(), object)  # NumPy would make floats of nullable integers
     y = column_or_1d(np.asarray(y), warn=True)
     if y.dtype.kind in "biuf":
-        blank, minus_one = np.isnan(y), y == np.array(-1).astype(y.dtype if y.dtype.kind == "u" else int)
+        blank, minus_one = np.isnan(y), y == _minus_one(y.dtype)
     else:
         text = np.char.strip(y.astype(str))
         blank, minus_one = _missing(y) | np.isin(text, _BLANKS), np.isin(text, _MINUS_ONE)
@@ -112,7 +112,7 @@ def real_targets(y: Any) -> Targets:
         raise ValueError(
             f"Row {partly.argmax()} of y has NaN in some outputs only. Label all of them, or none."
         )
-    minus_one = (values == -1).all(1)
+    minus_one = (values == _minus_one(y.dtype)).all(1)
     if not missing.any() and minus_one.mean() > 0.5 and len(np.unique(values[~minus_one])) > 3:
         raise ValueError(
             "Most of y is -1, which could be a value or could mark unlabeled rows. For real targets, mark "
@@ -144,6 +144,11 @@ def make_labels(
     if n_classes is None:
         return real_labels(y, labeled, size=size)
     return class_labels(y, labeled, n_classes=n_classes, size=size)._replace(largest_class=largest)
+
+
+def _minus_one(dtype: np.dtype) -> int:
+    """In an unsigned array, -1 turns into the largest value."""
+    return int(np.iinfo(dtype).max) if dtype.kind == "u" else -1
 
 
 def _is_number(label: Any) -> bool:

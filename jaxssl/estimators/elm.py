@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import jax
 import numpy as np
 import scipy.sparse
 from sklearn.base import is_regressor
@@ -64,15 +65,14 @@ class _ELM(HiddenLayerEstimator):
             if is_regressor(self):
                 self.flat_output_ = np.asarray(y).ndim == 1
             self._fit(X, targets)
+            if self.model_.scaler.factor.all():
+                return
+            # Other scales give other features, so the batch is added again to an empty summary.
             self.model_ = self.model_._replace(scaler=_ignoring_no_column(self.model_.scaler))
-        else:
-            rows = scipy.sparse.csr_array(X) if self.fitted_sparse_ else as_rows(X, keep_sparse=False)
-            self._fit(
-                rows,
-                targets,
-                add_batch,
-                model=self.model_._replace(summary=(self.summary_, self.target_origin_)),
-            )
+            self.summary_ = jax.tree.map(np.zeros_like, self.summary_)
+        rows = scipy.sparse.csr_array(X) if self.fitted_sparse_ else as_rows(X, keep_sparse=False)
+        so_far = self.model_._replace(summary=(self.summary_, self.target_origin_))
+        self._fit(rows, targets, add_batch, model=so_far)
 
     def _batch_targets(self, targets: Targets) -> Targets:
         if self.__sklearn_is_fitted__() and targets.values.shape[1] != self.coef_.shape[1]:
@@ -153,7 +153,7 @@ def _model_features(model: Any, X: Any) -> Any:
 
 
 def _ignoring_no_column(scaler: Scaler) -> Scaler:
-    """A column that is constant in the first batch may vary later, so it takes the others' median factor."""
+    """A column that the first batch gives no scale may vary later, so it takes the others' median."""
     varying = scaler.factor > 0
     if not varying.any():
         raise ValueError("The rows of the first batch are all alike, so they can't set the columns' scales.")

@@ -30,9 +30,9 @@ from jaxssl.numerics.linalg import (
 )
 from jaxssl.numerics.rows import Mask, Rows
 from jaxssl.solvers.gram import label_moments
-from jaxssl.solvers.left_out import by_hat_matrix, left_out_outputs
+from jaxssl.solvers.left_out import by_hat_matrix, left_out
 from jaxssl.solvers.path import solve_on_path
-from jaxssl.solvers.ridge import Solution, solve_in_rows, solve_in_units
+from jaxssl.solvers.ridge import Solution, solve_in_features, solve_in_rows
 
 
 @in_blocks
@@ -93,10 +93,9 @@ def fit_elm(
         summary = _summarize(H, labels)
         model = ELMModel(scaler, layer, *_solve_summary(summary, mean, C), summary=(summary, mean))
         predict_without = functools.partial(by_hat_matrix, H, functools.partial(solve_elm, H, C=C))
-    left_out = (
-        left_out_outputs(predict_without, Z, labels, mean, mask, fit_intercept) if leave_one_out else None
-    )
-    return model._replace(left_out=left_out)
+    if leave_one_out:
+        return model._replace(left_out=left_out(predict_without, Z, labels, mean, mask, fit_intercept))
+    return model
 
 
 @jit
@@ -118,7 +117,7 @@ def solve_elm(H: Features, labels: Labels, C: Number) -> Solution:
     """
     if H.shape[1] <= len(labels.rows):
         gram, cross = label_moments(H, labels)
-        return solve_in_units(C * gram, C * cross)
+        return solve_in_features(C * gram, C * cross)
     labeled, weights = H[labels.rows], C * labels.weights[:, None]
     return solve_in_rows(labeled, weights * labeled, weights * labels.targets)
 
@@ -168,7 +167,7 @@ def _solve_summary(
         return coef, origin, status
     gram, cross, totals = summary
     move = totals[:-1] / totals[-1] * fit_intercept
-    coef, status = solve_in_units(C * gram, C * (cross[:, :-1] - cross[:, -1:] * move))
+    coef, status = solve_in_features(C * gram, C * (cross[:, :-1] - cross[:, -1:] * move))
     return coef, origin + move, status
 
 

@@ -19,7 +19,7 @@ from jaxssl.numerics.compiled import in_blocks
 from jaxssl.numerics.linalg import Number
 from jaxssl.numerics.rows import Mask, Rows
 from jaxssl.numerics.sparse import SparseMatrix
-from jaxssl.solvers.left_out import left_out_outputs
+from jaxssl.solvers.left_out import left_out
 
 
 @in_blocks
@@ -89,5 +89,5 @@ def fit_laprls(
     coef, status, fitted, predict_without = smooth_weights(
         H, L, labels, zero, C, lam, path, laplacian_power=laplacian_power
     )
-    left_out = left_out_outputs(predict_without, Z, labels, zero, mask, False) if leave_one_out else None
-    return kernel_machine(scaler, kernel, coef, zero, status, fitted, left_out, graph)
+    held_out = left_out(predict_without, Z, labels, zero, mask, False) if leave_one_out else None
+    return kernel_machine(scaler, kernel, coef, zero, status, fitted, held_out, graph)

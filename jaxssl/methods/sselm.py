@@ -38,9 +38,9 @@ from jaxssl.numerics.linalg import (
 from jaxssl.numerics.rows import Mask, Rows
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.solvers.gram import label_moments, roughness
-from jaxssl.solvers.left_out import by_hat_matrix, left_out_outputs
+from jaxssl.solvers.left_out import by_hat_matrix, left_out
 from jaxssl.solvers.path import factorize, solve_on_path
-from jaxssl.solvers.ridge import Solution, solve_in_rows, solve_in_units
+from jaxssl.solvers.ridge import Solution, solve_in_features, solve_in_rows
 
 
 @in_blocks
@@ -117,10 +117,10 @@ def fit_sselm(
     coef, status, fitted, predict_without = smooth_weights(
         H, L, labels, mean, C, lam, path, laplacian_power=laplacian_power, memory_budget=memory_budget
     )
-    left_out = (
-        left_out_outputs(predict_without, Z, labels, mean, mask, fit_intercept) if leave_one_out else None
-    )
-    return ELMModel(scaler, layer, coef, mean, status, fitted, left_out, graph)
+    model = ELMModel(scaler, layer, coef, mean, status, fitted, graph=graph)
+    if leave_one_out:
+        return model._replace(left_out=left_out(predict_without, Z, labels, mean, mask, fit_intercept))
+    return model
 
 
 @jit
@@ -172,7 +172,7 @@ def solve_sselm(
     # β = (I + HᵀΛH + lam HᵀLᵖH)⁻¹ HᵀΛY
     fit, cross = label_moments(H, labels)
     rough = roughness(H, laplacian, power=laplacian_power, memory_budget=memory_budget)
-    return solve_in_units(C * fit + lam * rough, C * cross, (H, weigh, weighted_Y))
+    return solve_in_features(C * fit + lam * rough, C * cross, (H, weigh, weighted_Y))
 
 
 def smooth_weights(

@@ -14,7 +14,7 @@ from jaxssl.numerics.rows import Mask, Rows, copy_groups
 from jaxssl.solvers.ridge import Solution
 
 
-def left_out_outputs(
+def left_out(
     predict_without: Callable[[Labels], Array],
     X: Rows,
     labels: Labels,

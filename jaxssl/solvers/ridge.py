@@ -32,7 +32,7 @@ class Solution(NamedTuple):
     status: Int[Array, ""]
 
 
-def solve_in_units(
+def solve_in_features(
     gram: Float[Array, "h h"],
     cross: Float[Array, "h c"],
     parts: tuple[Features, Callable, Array] | None = None,

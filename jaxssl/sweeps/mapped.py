@@ -1,6 +1,5 @@
 """Sweeping an estimator by mapping its `fit_*` function over the grid, so that cells share work."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -18,7 +17,7 @@ from jaxssl.sweeps.axes import Along, along
 from jaxssl.sweeps.checkpoints import Cells
 from jaxssl.sweeps.grid import Grid, grids
 from jaxssl.sweeps.job import Job
-from jaxssl.sweeps.scoring import Task, cell_errors, left_out_errors, testable_labels
+from jaxssl.sweeps.scoring import cell_errors, left_out_errors, testable_labels
 
 _FEW_LABELS = 128
 # The parts of a model that leaving a label out does not learn again.
@@ -88,23 +87,19 @@ def _fill(
 
 def _cell(data: dict[str, Any], **statics: Any) -> dict[str, Any]:
     """One cell of the sweep: fit the method on a split's labels, and score it."""
-    method: Callable
-    task: Task
     method, task, sizes = statics.pop("the cell")
     labels = make_labels(data["y"], data["labeled"], **dict(sizes))
     values = {"path": True, "leave_one_out": True} | data["settings"] | statics
-    model = method(
-        **method_arguments(method, values | {"X": data["X"], "labels": labels, "graph": data["graph"]})
-    )
+    values |= {"X": data["X"], "labels": labels, "graph": data["graph"]}
+    model = method(**method_arguments(method, values))
     fitted, left_out = getattr(model, "fitted", None), getattr(model, "left_out", None)
     outputs = model(data["X"]) if fitted is None else fitted
     if data["held_out"] is not None:
         outputs = jnp.concatenate([outputs, model(data["held_out"])])
+    tested = testable_labels(data["X"], labels, task=task) if left_out is not None else labels.present
     return {
         "errors": cell_errors(outputs, model_status(model), labels, data["truth"], data["scored"], task=task),
-        "left_out": {}
-        if left_out is None
-        else left_out_errors(left_out, labels, testable_labels(data["X"], labels, task=task), task=task),
+        "left_out": {} if left_out is None else left_out_errors(left_out, labels, tested, task=task),
         "fixed": [getattr(model, name, None) for name in _FIXED_PARTS if left_out is not None],
         "graph": getattr(model, "graph", None),
     }

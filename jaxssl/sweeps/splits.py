@@ -141,7 +141,7 @@ class LabeledKFold(BaseCrossValidator):
     >>> import numpy as np
     >>> from jaxssl import LabeledKFold
     >>> y = np.array([0, 0, -1, 1, 1, -1])
-    >>> [y[test].tolist() for _, test in LabeledKFold(2).split(np.arange(6.0)[:, None], y)]
+    >>> [y[test].tolist() for _, test in LabeledKFold(2).split(y, y)]
     [[0, 1], [0, 1]]
     """
 
@@ -157,7 +157,10 @@ class LabeledKFold(BaseCrossValidator):
             raise ValueError("LabeledKFold needs y, to tell which rows are labeled.")
         rows = np.random.default_rng(self.random_state).permutation(np.flatnonzero(_known(y)))
         rows = rows[np.argsort(np.asarray(y)[rows].reshape(len(rows), -1)[:, 0], kind="stable")]
-        distinct, groups = np.unique(row_copies(_safe_indexing(X, rows)), return_inverse=True)
+        # scikit-learn lets callers pass a stand-in for X, such as zeros or y, which says nothing of copies.
+        stand_in = X is None or X is y or (isinstance(X, np.ndarray) and not np.count_nonzero(X))
+        copies = np.arange(len(rows)) if stand_in else row_copies(_safe_indexing(X, rows))
+        distinct, groups = np.unique(copies, return_inverse=True)
         if not 2 <= self.n_splits <= len(distinct):
             raise ValueError(
                 f"n_splits must be from 2 to the {len(distinct)} different labeled rows; got {self.n_splits}."
