@@ -1,7 +1,7 @@
 .PHONY: reproduce sselm uselm sslbook
 
 PAPER_INPUTS := experiments/report.py \
-	$(shell find $(addprefix jaxssl/,numerics core methods estimators sweeps datasets plots) -name '*.py' -o -name '*.csv')
+	$(shell find $(addprefix jaxssl/,numerics features graphs solvers methods estimators sweeps datasets plots) -name '*.py' -o -name '*.csv')
 
 reproduce: sselm uselm sslbook rs3ml ## Run both papers' experiments and the book benchmark, into results/
 
