@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+import scipy.sparse
 from scipy.spatial.distance import pdist
 from sklearn.base import is_regressor
 
@@ -149,6 +150,31 @@ def test_labels_that_do_not_fit_are_refused_or_fail_the_fit():
     with pytest.raises(ValueError, match="has 3 labels, but largest_class=2"):
         jaxssl.label_triplets(labels, largest_class=2)
     assert jax.jit(lambda labels: jaxssl.label_triplets(labels, largest_class=2).size)(labels) == 0
+
+
+def test_input_that_does_not_belong_together_is_named():
+    labels = jaxssl.class_labels(CLASSES, LABELED, n_classes=3)
+    for given, message in [
+        ({"X": SMALL[:8]}, "not among the real ones"),
+        ({"mask": np.arange(24) > 0}, "not among the real ones"),
+        ({"labels": CLASSES}, "must come from class_labels"),
+        ({"labels": jaxssl.class_labels(CLASSES, CLASSES < 0, n_classes=3)}, "No row is labeled"),
+        ({"graph": np.ones((24, 24))}, "24×24 SparseMatrix"),
+        ({"X": scipy.sparse.csr_array(SMALL)}, "from_scipy"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            jaxssl.fit_laprls(**{"X": SMALL, "labels": labels} | given)
+    with pytest.raises(TypeError, match="fit_sda needs X as a dense array"):
+        jaxssl.fit_sda(jaxssl.SparseMatrix.from_scipy(scipy.sparse.csr_array(SMALL)), labels)
+    with pytest.raises(ValueError, match="X has 1 columns, but the fit had 4"):
+        jaxssl.scale(jaxssl.fit_scaler(SMALL), SMALL[:, :1])
+    with pytest.raises(TypeError, match="in C only"):
+        jax.jacfwd(lambda lam: jaxssl.fit_lapsvm(SMALL, labels, lam=lam).fitted)(1.0)
+
+
+def test_in_float32_a_column_far_from_its_origin_is_not_taken_for_constant():
+    factor = jaxssl.fit_scaler(SMALL * [1, 2e-4, 1e-9, 1] + [3e5, 48.85, 0.1, 0]).factor
+    np.testing.assert_allclose(factor * SMALL.std(0), [1, 5e3, 0, 1], rtol=0.05)
 
 
 def test_triplets_cost_what_the_labels_do():

@@ -40,6 +40,9 @@ def test_255_is_refused_where_it_could_be_a_class():
     gray = np.array([0, 128, 255], np.uint8)[y]
     with pytest.raises(ValueError, match="255 could be a class"):
         fit(gray)
+    with pytest.raises(ValueError, match="Most of y is 255"):
+        fit(PARTIAL.astype(np.uint8).tolist())
+    assert len(fit(pd.Series(PARTIAL.astype(np.uint8), dtype="UInt8")).classes_) == 3
     assert fit(np.ma.array(gray, mask=~LABELED)).classes_.tolist() == [0, 128, 255]
 
 
@@ -133,8 +136,9 @@ def test_a_graph_may_come_from_the_pure_functions_and_a_cut_one_points_to_sweep(
     search = GridSearchCV(
         jaxssl.SSELMClassifier(), {"C": [1]}, cv=jaxssl.LabeledKFold(2), error_score="raise"
     )
-    with pytest.raises(ValueError, match=r"use jaxssl\.sweep\(.*graph=W\)"):
-        search.fit(X, PARTIAL, graph=W)
+    for given in W, graph:
+        with pytest.raises((TypeError, ValueError), match=r"use jaxssl\.sweep\(.*graph=W\)"):
+            search.fit(X, PARTIAL, graph=given)
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")

@@ -9,13 +9,14 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from jax.tree_util import Partial
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 from sklearn.svm import SVC
@@ -101,6 +102,38 @@ def test_labels_that_a_stranger_cannot_take_beside_minus_one_are_numbered():
         )
 
 
+def test_each_step_of_a_pipelines_grid_gets_the_rows_that_it_understands():
+    steps = [LabelSpreading(gamma=1), LogisticRegression()]
+    alone = [sweep(make_pipeline(step), X, y, Splits(LABELED))["unlabeled_error"].item() for step in steps]
+    for step in steps:
+        result = sweep(Pipeline([("last", step)]), X, y, Splits(LABELED), {"last": steps})["unlabeled_error"]
+        np.testing.assert_allclose(result.values[0], alone)
+
+
+def test_a_method_of_the_users_is_swept_as_it_is_fitted():
+    """This one reads the labels' padding, has a `path` of its own, and gives a flat output."""
+
+    def fit_offset(X, labels, *, path=False):
+        return Partial(lambda offset, X: offset + X[:, 0], X[labels.rows, 1].mean() + path)
+
+    class Offset(jaxssl.Regressor):
+        method = fit_offset
+
+    masks, targets = np.arange(60) < np.array([[5], [11], [12]]), X[:, 0] + 1
+    misses = [
+        (Offset().fit(X, np.where(mask, targets, np.nan)).predict(X) - targets)[~mask] for mask in masks
+    ]
+    expected = [np.sqrt(np.mean(each**2)) for each in misses]
+    np.testing.assert_allclose(sweep(Offset(), X, targets, Splits(masks))["unlabeled_error"], expected)
+
+    class OneScore(jaxssl.Classifier):
+        method = fit_offset
+
+    for work in lambda: OneScore().fit(X, y).predict(X), lambda: sweep(OneScore(), X, y, Splits(LABELED)):
+        with pytest.raises(ValueError, match="a column for each of 3"):
+            work()
+
+
 def test_a_precomputed_kernel_loses_its_columns_with_its_rows():
     results = [
         sweep(SVC(kernel=kernel), table, y, Splits(LABELED))
@@ -160,7 +193,22 @@ def fit_in_learned_metric(key, X, labels, *, path=False, leave_one_out=False):
     )
 
 
-@pytest.mark.parametrize("function", [fit_on_label_graph, fit_in_learned_metric])
+class Wrapped(NamedTuple):
+    means: jax.Array
+    inner: jaxssl.ELMModel
+    left_out: jax.Array
+
+    def __call__(self, X):
+        return self.inner(X @ self.means.T)
+
+
+def fit_on_class_means(key, X, labels, *, path=False, leave_one_out=False):
+    means = labels.targets.T @ X[labels.rows]
+    inner = jaxssl.fit_elm(key, X @ means.T, labels, n_hidden=20, path=path, leave_one_out=leave_one_out)
+    return Wrapped(means, inner, inner.left_out)
+
+
+@pytest.mark.parametrize("function", [fit_on_label_graph, fit_in_learned_metric, fit_on_class_means])
 def test_what_was_learned_from_the_labels_allows_no_leave_one_out_error(function):
     class Leaky(jaxssl.Classifier):
         method = function

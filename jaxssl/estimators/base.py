@@ -159,7 +159,7 @@ class Estimator(BaseEstimator):
 
     def _apply(self, X: Table, function: Callable | None = None) -> np.ndarray:
         """Work in blocks of a few standard sizes, which bounds both memory and compilation."""
-        apply, blocks = _compiled(function or _call), []
+        apply, blocks = _compiled(function or apply_model), []
         size = min(2 ** (X.shape[0] - 1).bit_length(), _PREDICTION_ROWS)
         with in_float64():
             for start in range(0, X.shape[0], size):
@@ -195,5 +195,7 @@ def _key(seed: Any) -> jax.Array:
     return jax.random.key(seed)
 
 
-def _call(model: Any, X: Any) -> Any:
-    return model(X)
+def apply_model(model: Any, X: Any) -> Any:
+    """A user's model may give one flat output."""
+    outputs = model(X)
+    return outputs[:, None] if outputs.ndim == 1 else outputs

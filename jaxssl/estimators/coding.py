@@ -41,7 +41,7 @@ def read_targets(y: Any, n_rows: int, *, regression: bool, known: Collection = (
 def unlabeled_rows(y: Any, known: Collection = ()) -> tuple[np.ndarray, np.ndarray]:
     """Return a classifier's y as a flat array, and its rows that are masked or hold -1, None, NaN or ""."""
     masked = np.ma.getmaskarray(y).ravel() if np.ma.isMaskedArray(y) else None
-    if hasattr(y, "to_list") and not isinstance(y.dtype, np.dtype):
+    if hasattr(y, "to_list") and not isinstance(y.dtype, np.dtype) and np.asarray(y).dtype.kind == "f":
         y = np.array(y.to_list(), object)  # NumPy would make floats of nullable integers
     y = column_or_1d(np.asarray(y), warn=True)
     if y.dtype.kind in "biuf":
@@ -49,6 +49,8 @@ def unlabeled_rows(y: Any, known: Collection = ()) -> tuple[np.ndarray, np.ndarr
     else:
         text = np.char.strip(y.astype(str))
         blank, minus_one = _missing(y) | np.isin(text, _BLANKS), np.isin(text, _MINUS_ONE)
+    if masked is None and y.dtype.kind in "if" and not (blank | minus_one).any() and 255 not in list(known):
+        _refuse_a_wrapped_mark(y)
     if masked is not None or not minus_one.any() or y[minus_one][0] in list(known):
         return y, blank if masked is None else blank | masked
     others = y[~blank & ~minus_one]
@@ -144,6 +146,14 @@ def make_labels(
     if n_classes is None:
         return real_labels(y, labeled, size=size)
     return class_labels(y, labeled, n_classes=n_classes, size=size)._replace(largest_class=largest)
+
+
+def _refuse_a_wrapped_mark(y: np.ndarray) -> None:
+    if np.sum(y == 255) > len(y) / 2 and np.max(y, where=y != 255, initial=0) < 100 and len(np.unique(y)) > 2:
+        raise ValueError(
+            "Most of y is 255, which is what -1 turns into in a uint8 array. If it marks unlabeled rows, use "
+            "np.where(y == 255, -1, y); if it is a class, pass np.ma.array(y)."
+        )
 
 
 def _minus_one(dtype: np.dtype) -> int:

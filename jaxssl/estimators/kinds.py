@@ -38,8 +38,9 @@ class Classifier(ClassifierMixin, Estimator):
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Any) -> np.ndarray:
-        best = self._outputs(X).argmax(1)
-        return self.classes_[best]
+        scores = self._outputs(X)
+        require_a_column_each(scores, len(self.classes_))
+        return self.classes_[scores.argmax(1)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on the labeled rows."""
@@ -134,6 +135,13 @@ class GraphEstimator(Estimator):
         with self._fitting():
             self._fit(*self._read(X, y), graph=graph)
         return self
+
+
+def require_a_column_each(outputs: Any, count: int) -> None:
+    if outputs.shape[1] != count:
+        raise ValueError(
+            f"The model must give a column for each of {count} classes or targets, not {outputs.shape[1]}."
+        )
 
 
 def _of_labeled(sample_weight: Any, labeled: np.ndarray) -> np.ndarray | None:

@@ -88,7 +88,7 @@ def real_labels(
     """Collect the labeled rows of real targets, each with the weight one.
 
     Args:
-        Y: One column for each output. Unlabeled rows may hold anything.
+        Y: One value for each row, or one column for each output. Unlabeled rows may hold anything.
         labeled: True on the labeled rows.
         size: The padded length, as for `class_labels`.
 
@@ -98,7 +98,7 @@ def real_labels(
     [[9.0]]
     """
     Y, labeled, size = _checked(Y, labeled, size)
-    return _collect(Y, labeled, size=size)
+    return _collect(Y[:, None] if Y.ndim == 1 else Y, labeled, size=size)
 
 
 def class_capacity(largest: int) -> int:

@@ -70,11 +70,15 @@ def fit_scaler(X: Rows, mask: Mask = None, *, standardize: Standardize = True) -
     if isinstance(X, SparseMatrix):
         largest = jnp.zeros(X.shape[1], X.dtype).at[X.columns].max(jnp.abs(X.values))
     else:
-        largest = jnp.maximum(X.max(0), -X.min(0))
+        real = True if mask is None else mask[:, None]
+        low, high = X.min(0, where=real, initial=jnp.inf), X.max(0, where=real, initial=-jnp.inf)
+        largest = jnp.maximum(high, -low)
     largest = jax.lax.stop_gradient(largest)
     unit = reciprocal(largest)
     mean, spread = column_means(X, mask, unit), root(column_variances(X, mask, unit))
-    spread = jnp.where(spread > 64 * jnp.finfo(X.dtype).eps, spread * largest, 0)
+    # A column is constant if it varies by no more than rounding. Its range tells that most exactly.
+    extent = spread / 2 if isinstance(X, SparseMatrix) else high * unit - low * unit
+    spread = jnp.where(extent > 32 * jnp.finfo(X.dtype).eps, spread * largest, 0)
     if not standardize:
         overall = spread.max() * root(jnp.mean((spread * reciprocal(spread.max())) ** 2))
         spread = jnp.full_like(spread, overall)
@@ -119,11 +123,17 @@ def scale(scaler: Scaler, X: Rows, mask: Mask = None) -> Any:
     >>> scale(fit_scaler(X), X).tolist()
     [[-1.0, 0.0], [1.0, 0.0]]
     """
+    require_columns(X, len(scaler.factor))
     if isinstance(X, SparseMatrix):
         Z: Any = cleared(X.with_values(X.values * scaler.factor[X.columns]), mask)
         return Z.with_values(Z.values * _row_factors(scaler, Z)[Z.entry_rows])
     Z = cleared(X - scaler.center, mask) * scaler.factor
     return Z if scaler.unit_rows is None else Z * _row_factors(scaler, Z)[:, None]
+
+
+def require_columns(X: Rows, count: int) -> None:
+    if X.shape[-1] != count:  # a single column would be broadcast
+        raise ValueError(f"X has {X.shape[-1]} columns, but the fit had {count}.")
 
 
 def _row_factors(scaler: Scaler, Z: Rows) -> Float[Array, "n"]:

@@ -21,10 +21,11 @@ from jaxssl.features.hidden import (
 )
 from jaxssl.features.labels import Labels, center_labels
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
+from jaxssl.methods.inputs import fit_function
 from jaxssl.methods.models import (
     ELMModel,
 )
-from jaxssl.numerics.compiled import in_blocks, jit
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import (
     Number,
 )
@@ -35,7 +36,7 @@ from jaxssl.solvers.path import solve_on_path
 from jaxssl.solvers.ridge import Solution, solve_in_features, solve_in_rows
 
 
-@in_blocks
+@fit_function
 def fit_elm(
     key: PRNGKeyArray,
     X: Rows,

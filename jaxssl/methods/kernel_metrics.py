@@ -18,12 +18,13 @@ from jaxssl.features.labels import Labels, label_scatters
 from jaxssl.features.scaling import Scaler, Standardize, fit_scaler, scale
 from jaxssl.graphs.neighbors import Neighbors, NeighborSearch, nearest_neighbors
 from jaxssl.graphs.pairs import pair_distances, pair_scatter
+from jaxssl.methods.inputs import fit_function
 from jaxssl.methods.models import (
     KernelMachine,
     kernel_machine,
 )
 from jaxssl.numerics import lapack
-from jaxssl.numerics.compiled import in_blocks, jit
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import (
     Number,
     gram,
@@ -37,7 +38,7 @@ from jaxssl.numerics.rows import Mask, cleared, column_means, column_variances, 
 from jaxssl.numerics.status import Status, flag, flag_not_finite
 
 
-@in_blocks
+@fit_function
 def fit_kernel_beta(
     X: Float[Array, "n d"],
     labels: Labels,
@@ -78,7 +79,7 @@ def fit_kernel_beta(
     return _model(scaler, kernel, axes, _beta_map(V, labels, mask), labels)
 
 
-@in_blocks
+@fit_function
 def fit_kernel_a(
     X: Float[Array, "n d"],
     labels: Labels,

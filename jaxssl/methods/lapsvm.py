@@ -17,12 +17,13 @@ from jaxssl.features.labels import Labels, center_labels
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
 from jaxssl.graphs.laplacian import Laplacian, Weighting, graph_laplacian, neighbor_graph
 from jaxssl.graphs.neighbors import NeighborSearch, nearest_neighbors
+from jaxssl.methods.inputs import fit_function
 from jaxssl.methods.models import (
     KernelMachine,
     kernel_machine,
 )
 from jaxssl.numerics import lapack
-from jaxssl.numerics.compiled import in_blocks, jit
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import (
     Number,
     matmul,
@@ -36,7 +37,7 @@ from jaxssl.solvers.ridge import Solution
 _MAX_STEPS = 200
 
 
-@in_blocks
+@fit_function
 def fit_lapsvm(
     X: Rows,
     labels: Labels,

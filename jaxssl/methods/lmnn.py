@@ -12,12 +12,13 @@ from jaxtyping import Array, Float
 from jaxssl.features.labels import Labels
 from jaxssl.features.scaling import Standardize, scale
 from jaxssl.graphs.pairs import pair_scatter
+from jaxssl.methods.inputs import fit_function
 from jaxssl.methods.models import (
     LinearMetric,
     linear_metric,
     metric_scaler,
 )
-from jaxssl.numerics.compiled import in_blocks, jit
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import Number
 from jaxssl.numerics.rows import Mask, column_variances
 from jaxssl.solvers.certified import solve_hinge
@@ -28,7 +29,7 @@ from jaxssl.solvers.triplets import Triplets
 _MOST_TRIPLETS = 3 * 2**20
 
 
-@in_blocks
+@fit_function
 def fit_lmnn(
     X: Float[Array, "n d"],
     labels: Labels,

@@ -13,13 +13,14 @@ from jaxssl.features.scaling import Standardize, scale
 from jaxssl.graphs.laplacian import Weighting, graph_laplacian, neighbor_graph
 from jaxssl.graphs.neighbors import NeighborSearch, nearest_neighbors
 from jaxssl.graphs.scatter import graph_scatter
+from jaxssl.methods.inputs import fit_function
 from jaxssl.methods.models import (
     LinearMetric,
     linear_metric,
     metric_scaler,
 )
 from jaxssl.numerics import lapack
-from jaxssl.numerics.compiled import in_blocks, jit
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import (
     Number,
     matmul,
@@ -28,7 +29,7 @@ from jaxssl.numerics.linalg import (
 from jaxssl.numerics.rows import Mask, count
 
 
-@in_blocks
+@fit_function
 def fit_lrml(
     X: Float[Array, "n d"],
     labels: Labels,

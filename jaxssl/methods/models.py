@@ -13,7 +13,7 @@ from jaxssl.features.hidden import (
     outputs,
 )
 from jaxssl.features.kernels import KernelMap, dual_weights, kernel_sums
-from jaxssl.features.scaling import Scaler, Standardize, fit_scaler, scale
+from jaxssl.features.scaling import Scaler, Standardize, fit_scaler, require_columns, scale
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import (
     matmul,
@@ -138,6 +138,7 @@ class LinearMetric(NamedTuple):
         return self.matrix
 
     def __call__(self, X: Float[Array, "n d"]) -> Float[Array, "n r"]:
+        require_columns(X, len(self.center))
         return matmul(X - self.center, self.components.T)
 
 

@@ -16,12 +16,13 @@ from jaxtyping import Array, Float
 from jaxssl.features.labels import Labels
 from jaxssl.features.scaling import Standardize, scale
 from jaxssl.graphs.scatter import neighbor_scatter
+from jaxssl.methods.inputs import fit_function
 from jaxssl.methods.models import (
     LinearMetric,
     linear_metric,
     metric_scaler,
 )
-from jaxssl.numerics.compiled import in_blocks, jit
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import Number
 from jaxssl.numerics.rows import Mask
 from jaxssl.numerics.status import Status
@@ -37,7 +38,7 @@ TripletChoice = Literal["auto", "all", "mined"]
 _MINED_DISCOUNT = 15
 
 
-@in_blocks
+@fit_function
 def fit_rs3ml(
     X: Float[Array, "n d"],
     labels: Labels | Triplets,
@@ -193,6 +194,7 @@ def solve_rs3ml(
     """
     points, identity = taking_part(X, triplets), jnp.eye(len(R), dtype=R.dtype)
     if solver == "certified":
+        # Both penalties hold lam2·tr M, since M's diagonal is not negative. L1 adds the other entries.
         problem = HingeProblem(
             points, triplets, lam1 * R + lam2 * identity, lam2 if penalty == "l1" else None
         )
@@ -202,7 +204,7 @@ def solve_rs3ml(
         identity,
         optimizer or optax.sgd(step_size),
         max_steps=max_steps,
-        stop=lambda M: (excesses(points, M, triplets) <= -1).all(),
+        stop=lambda M: (excesses(points, M, triplets) <= -1).all(),  # D_ij − D_ik ≤ −1 for every triplet
     )
     status = metric_status(triplets, M, objective, status == Status.OK)
     return MetricSolution(M, objective, 0 * objective, objective == 0, history, steps, status)

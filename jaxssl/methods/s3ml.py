@@ -13,13 +13,14 @@ from jaxtyping import Array, Float, Int
 from jaxssl.features.labels import Labels
 from jaxssl.features.scaling import Standardize, scale
 from jaxssl.graphs.neighbors import Neighbors, nearest_neighbors
+from jaxssl.methods.inputs import fit_function
 from jaxssl.methods.models import (
     LinearMetric,
     linear_metric,
     metric_scaler,
 )
 from jaxssl.numerics import lapack
-from jaxssl.numerics.compiled import in_blocks, jit
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import (
     Number,
     matmul,
@@ -30,7 +31,7 @@ from jaxssl.numerics.status import flag_not_finite
 from jaxssl.solvers.graphical_lasso import graphical_lasso
 
 
-@in_blocks
+@fit_function
 def fit_s3ml(
     X: Float[Array, "n d"],
     labels: Labels,

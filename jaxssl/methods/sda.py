@@ -13,12 +13,13 @@ from jaxssl.features.scaling import Scaler, Standardize, scale
 from jaxssl.graphs.laplacian import Weighting, graph_laplacian, neighbor_graph
 from jaxssl.graphs.neighbors import NeighborSearch, nearest_neighbors
 from jaxssl.graphs.scatter import graph_scatter
+from jaxssl.methods.inputs import fit_function
 from jaxssl.methods.models import (
     LinearMetric,
     metric_scaler,
 )
 from jaxssl.numerics import lapack
-from jaxssl.numerics.compiled import in_blocks, jit
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import (
     Number,
     matmul,
@@ -31,7 +32,7 @@ from jaxssl.numerics.rows import Mask
 from jaxssl.numerics.status import flag_not_finite
 
 
-@in_blocks
+@fit_function
 def fit_sda(
     X: Float[Array, "n d"],
     labels: Labels,

@@ -28,10 +28,11 @@ from jaxssl.features.labels import Labels, center_labels
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
 from jaxssl.graphs.laplacian import Laplacian, Weighting, apply_laplacian, graph_laplacian, neighbor_graph
 from jaxssl.graphs.neighbors import NeighborSearch, nearest_neighbors
+from jaxssl.methods.inputs import fit_function
 from jaxssl.methods.models import (
     ELMModel,
 )
-from jaxssl.numerics.compiled import in_blocks, jit
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import (
     Number,
 )
@@ -43,7 +44,7 @@ from jaxssl.solvers.path import factorize, solve_on_path
 from jaxssl.solvers.ridge import Solution, solve_in_features, solve_in_rows
 
 
-@in_blocks
+@fit_function
 def fit_sselm(
     key: PRNGKeyArray,
     X: Rows,
@@ -185,7 +186,10 @@ def smooth_weights(
     path: bool,
     **sizes: Any,
 ) -> tuple[Weights, Int[Array, ""], Float[Array, "n c"], Callable[[Labels], Array]]:
-    """Solve directly or along the path. Both give what `solve_on_path` describes, with the same numbers."""
+    """Return β, its status, the outputs Hβ + mean, and a function that predicts each label without itself.
+
+    The direct solve and the path give the same numbers. `sizes` are the keyword settings of both.
+    """
     if path:
         return solve_on_path(H, labels, mean, C, factorize(H, L, **sizes), lam)
     solve: Callable = functools.partial(solve_sselm, H, L, C=C, lam=lam, **sizes)

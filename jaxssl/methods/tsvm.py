@@ -18,6 +18,7 @@ from jaxssl.features.hidden import (
 from jaxssl.features.kernels import fit_kernel_map, kernel_features
 from jaxssl.features.labels import Labels
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
+from jaxssl.methods.inputs import fit_function
 from jaxssl.methods.models import (
     KernelMachine,
     kernel_machine,
@@ -36,7 +37,7 @@ _STAGES = 10
 _MAX_STEPS = 1000
 
 
-@in_blocks
+@fit_function
 def fit_tsvm(
     X: Rows,
     labels: Labels,

@@ -22,10 +22,11 @@ from jaxssl.features.hidden import (
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
 from jaxssl.graphs.laplacian import Weighting, graph_laplacian, neighbor_graph
 from jaxssl.graphs.neighbors import NeighborSearch, nearest_neighbors
+from jaxssl.methods.inputs import fit_function
 from jaxssl.methods.models import (
     ELMModel,
 )
-from jaxssl.numerics.compiled import in_blocks, jit
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import (
     Number,
     gram,
@@ -41,7 +42,7 @@ from jaxssl.solvers.path import Spectrum, factorize
 from jaxssl.solvers.ridge import Solution, checked
 
 
-@in_blocks
+@fit_function
 def fit_uselm(
     key: PRNGKeyArray,
     X: Rows,

@@ -1,7 +1,9 @@
 """Dense linear algebra at full precision."""
 
+import functools
 import itertools
 from collections.abc import Callable
+from typing import Any
 
 import chex
 import jax
@@ -75,6 +77,17 @@ def root(x: Array) -> Array:
 def reciprocal(x: Array) -> Array:
     """1/x where x is positive, and zero elsewhere."""
     return jnp.where(x > 0, 1 / jnp.where(x > 0, x, 1), 0)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def not_differentiable(tree: Any, reason: str) -> Any:
+    """Return `tree`, but refuse to differentiate through it, where the derivative would be wrong."""
+    return tree
+
+
+@not_differentiable.defjvp
+def _refuse(reason: str, *_: tuple) -> tuple:
+    raise TypeError(reason)
 
 
 def scattered(rows: int, columns: int, dtype: jnp.dtype) -> Float[Array, "rows columns"]:

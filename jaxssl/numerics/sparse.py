@@ -48,6 +48,12 @@ class SparseMatrix:
     def __len__(self) -> int:
         return self.pointers.shape[0] - 1
 
+    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+        raise TypeError(
+            "A SparseMatrix can't be made an array or cut into folds. To choose settings on your own graph, "
+            "use jaxssl.sweep(estimator, X, y, splits, grid, graph=W)."
+        )
+
     @property
     def shape(self) -> tuple[int, int]:
         return len(self), self.n_columns

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
-from jaxssl.numerics.linalg import Number, matmul, project_psd, symmetrize
+from jaxssl.numerics.linalg import Number, matmul, not_differentiable, project_psd, symmetrize
 from jaxssl.solvers.hinge import (
     Basis,
     HingeProblem,
@@ -26,6 +26,10 @@ from jaxssl.solvers.hinge import (
 )
 from jaxssl.solvers.triplets import excesses
 
+_NO_DERIVATIVE = (
+    "The certified solver can't be differentiated: its derivative would be that of its stopping rule. "
+    'Use minimize_psd, which can, as RS3ML does with solver="paper".'
+)
 STEPS_PER_ROUND = 8
 _MOMENTUM = optax.sgd(1.0, momentum=0.85, nesterov=True)
 _FIRST_STEP = 4.0  # over d: the hinge's curvature grows with the dimension
@@ -144,7 +148,7 @@ def solve_hinge(
     >>> bool(solution.converged), round(float(solution.M[0, 0]), 2)
     (True, 0.33)
     """
-    problem = _not_differentiable(problem)
+    problem = not_differentiable(problem, _NO_DERIVATIVE)
     stepper = optax.with_extra_args_support(_MOMENTUM if optimizer is None else optimizer)
     basis = whitening_basis(problem)
     points, triplets, cost, sparsity = problem
@@ -213,17 +217,4 @@ def solve_hinge(
     steps = end.rounds * STEPS_PER_ROUND
     return MetricSolution(
         end.best, end.objective, end.lower_bound, converged(end), end.history, steps, status
-    )
-
-
-@jax.custom_jvp
-def _not_differentiable(problem: HingeProblem) -> HingeProblem:
-    return problem
-
-
-@_not_differentiable.defjvp
-def _refuse(*_: tuple) -> tuple:
-    raise TypeError(
-        "The certified solver can't be differentiated: its derivative would be that of its stopping rule. "
-        'Use minimize_psd, or solver="paper", which can.'
     )

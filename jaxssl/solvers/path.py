@@ -31,12 +31,15 @@ from jaxssl.features.labels import Labels
 from jaxssl.graphs.laplacian import Laplacian
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
-from jaxssl.numerics.linalg import Number, matmul
+from jaxssl.numerics.linalg import Number, matmul, not_differentiable
 from jaxssl.solvers.gram import roughness
 from jaxssl.solvers.ridge import Solution, checked
 
 # Up to this many labels per output, it is cheaper to evaluate the path's directions than β for each C.
 _LABELS_PER_OUTPUT = 32
+_ONLY_IN_C = (
+    "The path can be differentiated in C only. fit_sselm and fit_laprls with path=False have the rest."
+)
 
 
 class Spectrum(NamedTuple):
@@ -134,7 +137,7 @@ def ridge_path(Z: Float[Array, "l r"], labels: Labels, penalty: Float[Array, "r"
     [[2.0]]
     """
     chex.assert_equal_shape_prefix([Z, labels.rows], 1)
-    penalty = jnp.zeros(Z.shape[1], Z.dtype) + penalty
+    Z, penalty = not_differentiable((Z, jnp.zeros(Z.shape[1], Z.dtype) + penalty), _ONLY_IN_C)
     spread = 1 / jnp.sqrt(1 + penalty)
     weighted = jnp.sqrt(labels.weights)[:, None] * Z
     A = weighted * spread

@@ -21,6 +21,7 @@ class Descent(NamedTuple):
         history: The loss at the start and after each step; NaN after an early stop.
         steps: The number of steps taken.
         status: NOT_FINITE if the descent diverged, NOT_CONVERGED if a `stop` never held, and otherwise OK.
+            OK does not say that M is near the optimum: `history` shows whether the loss has settled.
 
     >>> import jax.numpy as jnp, optax
     >>> from jaxssl import minimize_psd

@@ -81,7 +81,10 @@ def checked_job(estimator: Any, X: Any, y: Any, splits: Splits, grid: Mapping[st
         raise ValueError(f"The splits cover {splits.labeled.shape[1]} rows, but X has {n_rows}.")
     if (unknown_labels := np.argwhere(splits.labeled & ~targets.labeled)).size:
         split, row = unknown_labels[0]
-        raise ValueError(f"Split {split} labels row {row}, but y holds no label for that row.")
+        raise ValueError(
+            f"Split {split} labels row {row}, but y holds no label for that row. "
+            "If -1 is a class, pass np.ma.array(y)."
+        )
     if not splits.labeled.any(1).all():
         raise ValueError(f"Split {splits.labeled.any(1).argmin()} has no labeled row.")
     _settle(estimator, axes, targets, splits.labeled)

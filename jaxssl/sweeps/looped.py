@@ -1,5 +1,7 @@
 """Sweeping any scikit-learn estimator by a plain loop, on the user's own X and labels."""
 
+import dataclasses
+import numbers
 import warnings
 from typing import Any
 
@@ -21,15 +23,26 @@ _PROBE_ROWS = 100
 
 
 def sweep_loop(job: Job, cells: Cells, use_unlabeled: bool | None) -> None:
-    names, use_unlabeled = _labeling(job, use_unlabeled)
+    labelings: dict[tuple, tuple[Any, bool]] = {}
     failures: list[Exception] = []
     for split, *point in np.ndindex(job.shape):
         positions = [[i] for i in (split, *point)]
         if cells.finished(positions):
             continue
-        rows = job.splits.training[split] if use_unlabeled else job.splits.labeled[split]
+        settings = {name: values[i] for (name, values), i in zip(job.axes.items(), point, strict=True)}
+        # A setting that is no number may be a pipeline's step, and change what the estimator understands.
+        kind = tuple(
+            i
+            for i, value in zip(point, settings.values(), strict=True)
+            if not isinstance(value, numbers.Real)
+        )
         try:
-            errors = _errors(job, _fit(job, point, split, rows, names), split, rows, names)
+            cell = dataclasses.replace(
+                job, estimator=clone(job.estimator).set_params(**clone(settings, safe=False))
+            )
+            names, with_unlabeled = labelings[kind] = labelings.get(kind) or _labeling(cell, use_unlabeled)
+            rows = job.splits.training[split] if with_unlabeled else job.splits.labeled[split]
+            errors = _errors(job, _fit(cell, split, rows, names), split, rows, names)
         except Exception as failure:  # someone else's code may raise anything, and the other cells go on
             failures.append(failure)
             errors = {f"{name}_error": np.nan for name in job.scored} | {"status": np.int32(Status.REFUSED)}
@@ -40,10 +53,8 @@ def sweep_loop(job: Job, cells: Cells, use_unlabeled: bool | None) -> None:
         warnings.warn(f"{len(failures)} cells failed. The first: {failures[0]!r}", stacklevel=3)
 
 
-def _fit(job: Job, point: list[int], split: int, rows: np.ndarray, names: Any) -> Any:
+def _fit(job: Job, split: int, rows: np.ndarray, names: Any) -> Any:
     """Fit on these rows, with the classes called `names`."""
-    settings = {name: values[i] for (name, values), i in zip(job.axes.items(), point, strict=True)}
-    estimator = clone(job.estimator).set_params(**clone(settings, safe=False))
     values, hidden = job.targets.values[rows], ~job.splits.labeled[split, rows]
     if job.task == "regression":
         y = np.where(hidden[:, None], np.nan, values).squeeze(1 if values.shape[1] == 1 else ())
@@ -56,7 +67,7 @@ def _fit(job: Job, point: list[int], split: int, rows: np.ndarray, names: Any) -
     if names is not None and _holds_minus_one(names) and _is_ours(job):
         y = np.ma.array(y, mask=hidden)
     X = _safe_indexing(_columns(job, rows), np.flatnonzero(rows))
-    return estimator.fit(X, y, **({} if job.graph is None else {"graph": job.graph_of(rows)}))
+    return clone(job.estimator).fit(X, y, **({} if job.graph is None else {"graph": job.graph_of(rows)}))
 
 
 def _errors(job: Job, model: Any, split: int, rows: np.ndarray, names: Any) -> dict[str, Any]:
@@ -80,11 +91,7 @@ def _errors(job: Job, model: Any, split: int, rows: np.ndarray, names: Any) -> d
             return np.array([codes.get(answer, -1) for answer in np.ravel(answers).tolist()])
 
         outputs = predicted = read(model.predict(X))
-        # A subclass's own `predict` outranks the `transduction_` that it inherits.
-        if (
-            hasattr(model, "transduction_")
-            and sum("predict" in vars(kind) for kind in type(model).__mro__) == 1
-        ):
+        if _keeps_own_transduction(model):
             spread = read(model.transduction_)
             if len(spread) == rows.sum():  # self-training leaves the rows that it doubts unlabeled
                 predicted[rows] = (
@@ -93,6 +100,21 @@ def _errors(job: Job, model: Any, split: int, rows: np.ndarray, names: Any) -> d
     with in_float64():
         errors = {f"{name}_error": error(predicted, truth, mask[split]) for name, mask in job.scored.items()}
     return errors | {"status": np.int32(Status.OK if np.isfinite(outputs).all() else Status.NOT_FINITE)}
+
+
+def _keeps_own_transduction(model: Any) -> bool:
+    """Ours equals `predict`. And a subclass's own way to predict outranks the `transduction_` it inherits."""
+    defined = [
+        name
+        for kind in type(model).__mro__
+        for name in vars(kind)
+        if name.startswith(("predict", "decision"))
+    ]
+    return (
+        hasattr(model, "transduction_")
+        and not isinstance(model, Estimator)
+        and len(set(defined)) == len(defined)
+    )
 
 
 def _columns(job: Job, rows: np.ndarray) -> Any:
@@ -127,7 +149,7 @@ def _takes_unlabeled(job: Job, names: Any, expected: bool) -> bool:
     rows = job.splits.labeled[0] | (unlabeled & (np.cumsum(unlabeled) <= _PROBE_ROWS))
     try:
         with warnings.catch_warnings(action="ignore"):
-            probe = _fit(job, [0] * len(job.axes), 0, rows, names)
+            probe = _fit(job, 0, rows, names)
             if expected or (hasattr(probe, "classes_") and names is not None):
                 return expected or not _holds_minus_one(probe.classes_)
             answers = probe.predict(_safe_indexing(_columns(job, rows), np.flatnonzero(rows)))

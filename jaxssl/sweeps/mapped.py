@@ -5,11 +5,12 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxssl.estimators.base import Estimator, method_arguments, model_status, parameters
+from jaxssl.estimators.base import Estimator, apply_model, method_arguments, model_status, parameters
 from jaxssl.estimators.coding import Targets, label_sizes, make_labels
 from jaxssl.estimators.inputs import Table, as_rows, check_table, warn_unreached
 from jaxssl.estimators.resources import in_float64
 from jaxssl.estimators.settings import checked, checked_settings
+from jaxssl.methods.models import ELMModel, KernelMachine
 from jaxssl.numerics.compiled import keyword_only
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.numerics.status import Status
@@ -19,7 +20,6 @@ from jaxssl.sweeps.grid import Grid, grids
 from jaxssl.sweeps.job import Job
 from jaxssl.sweeps.scoring import cell_errors, left_out_errors, testable_labels
 
-_FEW_LABELS = 128
 # The parts of a model that leaving a label out does not learn again.
 _FIXED_PARTS = ("scaler", "layer", "landmarks", "width", "graph")
 
@@ -29,7 +29,7 @@ def is_its_function(estimator: Any) -> bool:
     if not isinstance(estimator, Estimator):
         return False
     kinds = type(estimator).__mro__
-    ours = [kind for kind in kinds if kind.__module__.startswith("jaxssl.")]
+    ours = [kind for kind in kinds if _is_ours(kind)]
     inherited = {base for kind in ours for base in kind.__mro__}
     harmless = {"method", "__init__", *estimator.get_params(deep=False)}
     return not any(
@@ -89,13 +89,20 @@ def _cell(data: dict[str, Any], **statics: Any) -> dict[str, Any]:
     """One cell of the sweep: fit the method on a split's labels, and score it."""
     method, task, sizes = statics.pop("the cell")
     labels = make_labels(data["y"], data["labeled"], **dict(sizes))
-    values = {"path": True, "leave_one_out": True} | data["settings"] | statics
+    on_path = dict.fromkeys(["path", "leave_one_out"], True)
+    values = (
+        (on_path if _is_ours(method) or on_path.keys() <= set(parameters(method)) else {})
+        | data["settings"]
+        | statics
+    )
     values |= {"X": data["X"], "labels": labels, "graph": data["graph"]}
     model = method(**method_arguments(method, values))
-    fitted, left_out = getattr(model, "fitted", None), getattr(model, "left_out", None)
-    outputs = model(data["X"]) if fitted is None else fitted
+    # Only of our own models is it known which parts a label could have leaked into.
+    left_out = model.left_out if isinstance(model, ELMModel | KernelMachine) else None
+    fitted = getattr(model, "fitted", None)
+    outputs = apply_model(model, data["X"]) if fitted is None else fitted
     if data["held_out"] is not None:
-        outputs = jnp.concatenate([outputs, model(data["held_out"])])
+        outputs = jnp.concatenate([outputs, apply_model(model, data["held_out"])])
     tested = testable_labels(data["X"], labels, task=task) if left_out is not None else labels.present
     return {
         "errors": cell_errors(outputs, model_status(model), labels, data["truth"], data["scored"], task=task),
@@ -110,10 +117,22 @@ def _groups(job: Job) -> list[np.ndarray]:
     groups: dict[tuple, list[int]] = {}
     for split, (training, labeled) in enumerate(zip(job.splits.training, job.splits.labeled, strict=True)):
         classes = () if job.targets.classes is None else tuple(np.unique(job.targets.values[labeled]))
-        # A solver that takes one cell at a time shares little, and would pay for the largest set's padding.
-        size = (max(int(labeled.sum()), _FEW_LABELS) - 1).bit_length() if job.estimator.one_by_one else 0
+        size = _single_fit_size(job, labeled[training])
         groups.setdefault((training.tobytes(), classes, size), []).append(split)
     return [np.array(members) for members in groups.values()]
+
+
+def _single_fit_size(job: Job, labeled: np.ndarray) -> int:
+    """The labels' padded length in a single fit, where it could change a result; otherwise zero."""
+    if _is_ours(type(job.estimator).method) and not job.estimator.one_by_one:
+        return 0
+    return label_sizes(job.targets._replace(classes=None), labeled[None], job.estimator.least_label_capacity)[
+        "size"
+    ]
+
+
+def _is_ours(defined: Any) -> bool:
+    return getattr(defined, "__module__", "").startswith("jaxssl.")
 
 
 def _data(job: Job, X: Table, members: np.ndarray) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -125,6 +144,7 @@ def _data(job: Job, X: Table, members: np.ndarray) -> tuple[dict[str, Any], dict
         # As in a single fit, only classes with a label exist. Rows of the others can only be wrong.
         classes = np.unique(truth[:n][masks[0]])
         truth = np.where(np.isin(truth, classes), np.searchsorted(classes, truth), -1)
+    least = _single_fit_size(job, masks[0])
     return {
         "X": as_rows(X if training.all() else X[order[:n]], keep_sparse=sparse),
         "held_out": None if training.all() else as_rows(X[order[n:]], keep_sparse=sparse),
@@ -133,4 +153,4 @@ def _data(job: Job, X: Table, members: np.ndarray) -> tuple[dict[str, Any], dict
         "labeled": Along("split", masks),
         "truth": truth,
         "scored": {name: Along("split", mask[members][:, order]) for name, mask in job.scored.items()},
-    }, label_sizes(Targets(truth[:n], masks.any(0), classes), masks, by_class=job.estimator.takes_triplets)
+    }, label_sizes(Targets(truth[:n], masks.any(0), classes), masks, least, job.estimator.takes_triplets)

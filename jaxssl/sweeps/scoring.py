@@ -5,6 +5,7 @@ from typing import Literal
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxssl.estimators.kinds import require_a_column_each
 from jaxssl.features.labels import Labels
 from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.compiled import jit
@@ -26,6 +27,8 @@ def cell_errors(
     task: Task,
 ) -> dict[str, Array]:
     """Return the status, and the error on each set of `scored` rows: a fraction, or an RMSE."""
+    if task != "embedding":
+        require_a_column_each(outputs, labels.targets.shape[1])
     predicted = nearest_label(outputs, labels) if task == "embedding" else _decide(outputs, task)
     errors = {f"{name}_error": error(predicted, truth, rows) for name, rows in scored.items()}
     return errors | {"status": jnp.maximum(status, usable(status) * flag_not_finite(outputs.sum()))}

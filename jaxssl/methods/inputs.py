@@ -1,0 +1,56 @@
+"""What every `fit_*` function checks before it is traced."""
+
+import functools
+import inspect
+from typing import Any, cast
+
+import jax
+import numpy as np
+
+from jaxssl.features.labels import Labels
+from jaxssl.numerics.compiled import Function, in_blocks
+from jaxssl.numerics.rows import Rows
+from jaxssl.numerics.sparse import SparseMatrix
+from jaxssl.solvers.triplets import Triplets
+
+
+def fit_function(function: Function) -> Function:
+    """Mark a method's function: its input is checked, and its blocks compile together (see `in_blocks`)."""
+    signature, compiled = inspect.signature(function), in_blocks(function)
+    takes_sparse = signature.parameters["X"].annotation == Rows
+
+    @functools.wraps(compiled)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        given = signature.bind(*args, **kwargs).arguments
+        X, graph = given["X"], given.get("graph")
+        if not isinstance(X, np.ndarray | jax.Array | SparseMatrix) or len(X.shape) != 2:
+            raise TypeError(
+                "X must be an array of rows × columns. Convert a SciPy matrix with SparseMatrix.from_scipy."
+            )
+        if isinstance(X, SparseMatrix) and not takes_sparse:
+            raise TypeError(f"{function.__name__} needs X as a dense array.")
+        if graph is not None and not (isinstance(graph, SparseMatrix) and graph.shape == (len(X), len(X))):
+            raise TypeError(
+                f"graph must be a {len(X)}×{len(X)} SparseMatrix, as from edge_graph or from_scipy."
+            )
+        if "labels" in given:
+            _check_labels(given["labels"], len(X), given.get("mask"))
+        return compiled(*args, **kwargs)
+
+    return cast(Function, checked)
+
+
+def _check_labels(labels: Any, n_rows: int, mask: Any) -> None:
+    if not isinstance(labels, Labels | Triplets):
+        raise TypeError(
+            "labels must come from class_labels(y, labeled, n_classes=...) or real_labels(y, labeled)."
+        )
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((labels, mask))):
+        return
+    rows = np.asarray(labels.rows)[np.asarray(labels.weights) != 0 if isinstance(labels, Labels) else ...]
+    if not rows.size:
+        raise ValueError("No row is labeled.")
+    if rows.max() >= n_rows or (mask is not None and not np.asarray(mask)[rows].all()):
+        raise ValueError(
+            f"Some labels are for rows that are not among the real ones of X, which has {n_rows}."
+        )
