@@ -2,6 +2,7 @@
 from . import datasets as datasets, plots as plots
 from .estimators.auto import AutoClassifier as AutoClassifier
 from .estimators.elm import ELMClassifier as ELMClassifier, ELMRegressor as ELMRegressor
+from .estimators.encoder import TableEncoder as TableEncoder
 from .estimators.inputs import UnreachedRowsWarning as UnreachedRowsWarning
 from .estimators.kernel import TSVM as TSVM, LapRLS as LapRLS, LapSVM as LapSVM
 from .estimators.kinds import Classifier as Classifier, Embedder as Embedder, Regressor as Regressor

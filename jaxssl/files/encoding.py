@@ -1,5 +1,6 @@
 """A model as a tree of JSON values and a list of arrays, and back."""
 
+import os
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +9,7 @@ import jax
 import numpy as np
 import optax
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 
 from jaxssl.files.registry import known_class
 
@@ -27,6 +29,10 @@ def encode(value: Any, arrays: dict[str, np.ndarray], where: str) -> Any:
 
     if value is None or type(value) in (bool, int, float, str):
         return value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if type(value) is Pipeline:
+        return {"pipeline": encode(value.steps, arrays, where)}
     if type(value) is list:
         return [encode(item, arrays, where) for item in value]
     if type(value) is tuple:
@@ -84,6 +90,8 @@ def decode(node: Any, arrays: Mapping[str, np.ndarray]) -> Any:
             generator = np.random.RandomState()
             generator.set_state(decode(state, arrays))
             return generator
+        case {"pipeline": steps}:
+            return Pipeline(decode(steps, arrays))
         case {"not_saved": _}:
             return NotSaved()
         case {"record": name, "fields": fields}:
