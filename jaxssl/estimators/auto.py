@@ -1,5 +1,6 @@
 """The classifier with no settings."""
 
+import numbers
 import warnings
 from typing import Any, Self
 
@@ -8,10 +9,13 @@ import numpy as np
 
 from jaxssl.estimators.auto_report import make_report
 from jaxssl.estimators.coding import Targets
-from jaxssl.estimators.inputs import Table, UnreachedRowsWarning
+from jaxssl.estimators.inputs import Table, UnreachedRowsWarning, as_rows, check_table
 from jaxssl.estimators.kinds import Classifier
-from jaxssl.methods.auto.fit import fit_auto
+from jaxssl.estimators.resources import in_float64
+from jaxssl.methods.auto.advice import first_rows
+from jaxssl.methods.auto.fit import ClassWeight, fit_auto
 from jaxssl.methods.auto.model import AutoModel, predict
+from jaxssl.methods.auto.views import survey
 
 
 class AutoClassifier(Classifier):
@@ -38,6 +42,8 @@ class AutoClassifier(Classifier):
     one_by_one = True
     least_label_capacity = 32
 
+    class_weight: ClassWeight = None
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit on all rows of X. In y, -1, None, NaN and "" mark unlabeled rows."""
         with self._fitting():
@@ -47,7 +53,12 @@ class AutoClassifier(Classifier):
             chances, reached = self._on_rows(X, targets, model)
             self._transduce(chances, targets)
             self.label_distributions_ = chances
-            self.report_ = make_report(model.summary, int((~targets.labeled).sum()), reached)
+            self.report_ = make_report(
+                model.summary,
+                int((~targets.labeled).sum()),
+                reached,
+                balanced=self.class_weight == "balanced",
+            )
         if count := len(self.report_.unreached):
             warnings.warn(
                 f"{count} rows lie in parts of the graph that no label can reach, so their labels rest on "
@@ -60,6 +71,19 @@ class AutoClassifier(Classifier):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each row's calibrated probability of each of `classes_`. They are also its scores."""
         return self._outputs(X)
+
+    def label_first(self, X: Any, n_rows: int = 30) -> np.ndarray:
+        """Return the positions of the rows to label when none is labeled yet, the most useful first.
+
+        They are typical of their parts of the table, and together cover it. This needs no fit. Fewer than
+        `n_rows` come back if X has fewer distinct rows, and never more than 2,500.
+        """
+        if not isinstance(n_rows, numbers.Integral) or n_rows < 1:
+            raise ValueError(f"n_rows must be a whole number, 1 or more; got {n_rows!r}.")
+        with in_float64():
+            sample = survey(as_rows(check_table(X, self), keep_sparse=True))
+            rows = np.asarray(first_rows(sample, count=min(int(n_rows), len(sample.rows))))
+        return rows[rows >= 0]
 
     def _on_rows(self, X: Table, targets: Targets, model: Any) -> tuple[np.ndarray, np.ndarray]:
         """Each row's probabilities, and whether a label reaches it. A short table's are known already."""

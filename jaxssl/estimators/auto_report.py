@@ -14,6 +14,7 @@ Verdict = Literal["yes", "no", "can't tell"]
 _SHOWN = 10
 _CONFIDENCE_WORTH = 20  # the mean confidence counts as much as this many held-out labels
 _SUSPECT_ODDS = 10
+_UNFAMILIAR = 2.5  # standard deviations
 
 
 class Report(NamedTuple):
@@ -31,11 +32,15 @@ class Report(NamedTuple):
     """Labeled rows that a fit without their label firmly puts in another class, the firmest first."""
     label_next: np.ndarray
     """Unlabeled rows whose labels should help most, the best first."""
+    unfamiliar: np.ndarray | None = None
+    """Unlabeled rows that are unlike every class, the strangest first. They may be of a class with no label."""
 
     def describe(self, row_names: Sequence | None = None) -> str:
         """Return the report as text, calling the row at position i `row_names[i]`."""
 
-        def listed(rows: np.ndarray) -> str:
+        def listed(rows: np.ndarray | None) -> str:
+            if rows is None:
+                return "not checked"
             names = [str(row if row_names is None else row_names[row]) for row in rows[:_SHOWN]]
             more = f" and {len(rows) - _SHOWN:,} more" if len(rows) > _SHOWN else ""
             return ", ".join(names) + more if names else "none"
@@ -47,6 +52,7 @@ class Report(NamedTuple):
             f"(without them, about {self.supervised_error:.1%})\n"
             f"Rows that no label reaches: {listed(self.unreached)}\n"
             f"Rows whose label looks wrong: {listed(self.suspect)}\n"
+            f"Rows unlike every class: {listed(self.unfamiliar)}\n"
             f"Rows to label next: {listed(self.label_next[:_SHOWN])}"
         )
 
@@ -54,34 +60,42 @@ class Report(NamedTuple):
         return self.describe()
 
 
-def make_report(summary: Summary, n_unlabeled: int, reached: np.ndarray) -> Report:
-    folds, held_out, on_sample, shares, _, has_copy, _, advice = jax.tree.map(np.asarray, summary)
+def make_report(summary: Summary, n_unlabeled: int, reached: np.ndarray, *, balanced: bool) -> Report:
+    summary = jax.tree.map(np.asarray, summary)
+    folds, held_out = summary.folds, summary.held_out[:, summary.folds.tested]
     rows, targets, worth = (a[folds.tested] for a in (folds.rows, folds.targets, folds.worth[-1]))
-    held_out = held_out[:, folds.tested]
     # Each class's mistakes count by its share of the table, which may be far from its share of the labels.
-    weights = worth * (targets @ (shares / np.maximum(worth @ targets, 1)))
+    weights = worth * (targets @ (summary.shares / np.maximum(worth @ targets, 1)))
     trials = weights.sum() ** 2 / (weights**2 / worth).sum() if len(rows) else 0.0
+    # A fold lacks some labels of the class that it tests, and errs more for it, the more rivals there are.
+    counts = folds.worth @ folds.targets
+    kept = (counts / np.maximum(counts[-1], 1))[folds.fold[folds.tested], targets.argmax(1)]
+    discount = kept ** (0.7 * (1 - 1 / np.log2(targets.shape[1])))
 
     def estimate(held_out: np.ndarray, chances: np.ndarray) -> float:
         """Few labels give a noisy count of mistakes, so it is blended with one less the mean confidence."""
-        # A class with a single label can't be tested, and is often missed.
-        mistaken = weights @ (held_out.argmax(1) != targets.argmax(1)) + (1 - weights.sum()) / 2
+        untested = max(1 - weights.sum(), 0) / 2  # a class with a single label is often missed
+        mistaken = (weights * discount) @ (held_out.argmax(1) != targets.argmax(1)) + untested
         if not folds.unlabeled.any():
             return float(mistaken)
         doubt = 1 - chances.max(1)
         blended = (_CONFIDENCE_WORTH * doubt + trials * mistaken) / (_CONFIDENCE_WORTH + trials)
         # Held-out labels say nothing of rows that are answered by their labeled copies.
-        return float(np.where(has_copy, doubt, blended)[folds.unlabeled].mean())
+        errors = np.where(summary.has_copy, doubt, blended)[folds.unlabeled]
+        named = chances[folds.unlabeled].argmax(1)
+        return float(np.average(errors, weights=1 / np.bincount(named)[named] if balanced else None))
 
-    error, supervised_error = map(estimate, held_out, on_sample)
+    error, supervised_error = map(estimate, held_out, summary.on_sample)
+    strangest = np.argsort(-summary.unfamiliarity)
     return Report(
         error,
         _interval(error, trials, n_unlabeled),
         supervised_error,
         _compare(held_out, targets) if n_unlabeled else "can't tell",
         np.flatnonzero(~reached),
-        _suspects(rows, held_out[0], targets, shares),
-        advice[advice >= 0],
+        _suspects(rows, held_out[0], targets, summary.shares),
+        summary.advice[summary.advice >= 0],
+        summary.sample[strangest][summary.unfamiliarity[strangest] > _UNFAMILIAR],
     )
 
 

@@ -18,7 +18,7 @@ _SLIP = 0.02  # the chance that a label is arbitrary, so that one wrong label ca
 _ALLOWANCE, _MOST_BOOST = 2.0, 2.0  # in log odds
 _DECISIVE = 4  # a softmax this much sharper stands in for choosing the likeliest class
 _EM_STEPS = 16
-_LEAST_TRUST, _CLEAR_SHIFT = 0.4, 0.04
+_CLEAR_SHIFT = 0.025  # a squared shift of the shares that is half believed
 
 
 class Calibration(NamedTuple):
@@ -92,14 +92,17 @@ def calibrate(
         labels look like a random sample, and yet it is named for under half of its share of the rows.
         """
 
+        # Against a weak slope, a full offset would hand every row to one class on a slight shift.
+        firmness = doubt * jnp.minimum(slope / usual_slope(len(given)), 1)
+
         def offsets(shares: Array) -> Array:
-            return lean * jnp.log(given) + allowance + doubt * jnp.log(shares / given)
+            return lean * jnp.log(given) + allowance + firmness * jnp.log(shares / given)
 
         def step(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
             shares, boost = state
             logits = slope * scores + offsets(shares)
             shift = mean_over(jax.nn.softmax(logits), real) - given
-            trust = 1 - (1 - _LEAST_TRUST) * _CLEAR_SHIFT / (_CLEAR_SHIFT + (shift**2).sum())
+            trust = 1 - _CLEAR_SHIFT / (_CLEAR_SHIFT + (shift**2).sum())
             named = mean_over(jax.nn.softmax(_DECISIVE * (logits + boost)), real) + eps
             boost += jnp.log(((1 - doubt) * given / 2 + eps**2) / named) / _DECISIVE
             return given + trust * shift, jnp.clip(boost, 0, _MOST_BOOST)

@@ -1,6 +1,9 @@
 """The classifier with no settings, from its blocks in order."""
 
+from typing import Literal
+
 from jaxssl.features.labels import Labels
+from jaxssl.methods.auto.advice import advise
 from jaxssl.methods.auto.bases import fit_kernels
 from jaxssl.methods.auto.folds import MAX_CENTERS, make_folds
 from jaxssl.methods.auto.members import first_round
@@ -11,9 +14,11 @@ from jaxssl.methods.auto.votes import voting_round
 from jaxssl.numerics.compiled import in_blocks
 from jaxssl.numerics.rows import Mask, Rows
 
+ClassWeight = Literal["balanced"] | None
+
 
 @in_blocks
-def fit_auto(X: Rows, labels: Labels, mask: Mask = None) -> AutoModel:
+def fit_auto(X: Rows, labels: Labels, mask: Mask = None, *, class_weight: ClassWeight = None) -> AutoModel:
     """Fit the classifier with no settings. `model(X)` gives each row's calibrated class probabilities.
 
     It averages kernel ridge fits, each weighed by how well it predicts held-out labels: first on fixed
@@ -24,6 +29,8 @@ def fit_auto(X: Rows, labels: Labels, mask: Mask = None) -> AutoModel:
         X: The rows, n×d, as an array or a `SparseMatrix`.
         labels: The labeled rows, from `class_labels`.
         mask: True on the real rows. The others are padding, and change no result.
+        class_weight: None seeks the fewest mistakes. "balanced" weighs all classes alike, however rare: the
+            probabilities are those that equal classes would have.
 
     >>> import jaxssl
     >>> X, y = jaxssl.datasets.load("wine")
@@ -31,11 +38,14 @@ def fit_auto(X: Rows, labels: Labels, mask: Mask = None) -> AutoModel:
     >>> bool((fit_auto(X, labels)(X).argmax(1) == y).mean() > 0.9)
     True
     """
+    if class_weight not in (None, "balanced"):
+        raise ValueError(f"class_weight must be None or 'balanced'; got {class_weight!r}.")
     sample = survey(X, mask)
     folds = make_folds(X, labels, sample, mask)
     kernels = fit_kernels(sample, folds)
     first = first_round(sample, kernels, folds)
     second = second_round(X, sample, first, folds)
     voting = voting_round(X, sample, folds) if len(labels.rows) > MAX_CENTERS else None
-    mixture = mix(sample, folds, first, second, voting)
-    return merge(X, sample, folds, kernels, first, second, voting, mixture)
+    mixture = mix(sample, folds, first, second, voting, balanced=class_weight == "balanced")
+    advice = advise(sample, folds, mixture.on_sample[0])
+    return merge(X, sample, folds, kernels, first, second, voting, mixture, advice)

@@ -6,6 +6,7 @@ judges.
 """
 
 import dataclasses
+import math
 from typing import NamedTuple
 
 import jax
@@ -17,6 +18,7 @@ from jaxssl.methods.auto.calibration import usual_slope
 from jaxssl.methods.auto.folds import Folds
 from jaxssl.methods.auto.members import FirstRound, fit_members
 from jaxssl.methods.auto.views import (
+    MAX_COLUMNS,
     STANDARDIZED,
     Sample,
     distances,
@@ -39,6 +41,7 @@ _ON_RANKS = (False, False, True, True)
 _SOFT_LABEL_SHARPNESS = 3.0
 _LABELED_SHARE = 0.2
 _RIDGE = 0.05
+_PAIR_SHARPNESS = 8
 _CHOSEN_COLUMNS, _CANDIDATE_COLUMNS, _KNOTS = 16, 2048, 48
 
 
@@ -147,12 +150,24 @@ def _column_transforms(
 ) -> tuple[Int[Array, "k"], Float[Array, "2 q q"]]:
     """Choose the columns whose ranks the classes explain best. Weigh them gently, and by Bayes's rule."""
     count, eps = weights.sum(), jnp.finfo(U.dtype).eps
-    # The distance from the middle finds a class that lies in a band. Trying it as well costs a penalty.
-    tried = jnp.stack([U, jnp.abs(U)])
-    tried -= matmul(weights, tried)[:, None] / count
-    sums, sizes = matmul(targets.T * weights, tried), jnp.maximum(matmul(weights, targets), eps)
-    straight, folded = (sums**2 / sizes[:, None]).sum(1) / (matmul(weights, tried**2) + 1e-4)
+
+    def explained_share(sums: Float[Array, "c ..."], squares: Array) -> Array:
+        """The share of a variable's variance that lies between the classes, from its weighted sums."""
+        whole = sums.sum(0) ** 2 / count
+        between = jnp.tensordot(
+            1 / jnp.maximum(matmul(weights, targets), eps), sums**2, 1, precision="highest"
+        )
+        return jnp.maximum(between - whole, 0) / (squares - whole + 1e-5 * count)
+
+    by_class = targets.T * weights
+    straight, folded = (explained_share(matmul(by_class, V), matmul(weights, V**2)) for V in (U, jnp.abs(U)))
+    # The distance from the middle finds a class that lies in a band. Every further try costs a penalty.
     explained = jnp.maximum(straight, folded - 3 / count)
+    if U.shape[1] <= MAX_COLUMNS:  # products find two columns that decide together, though neither does alone
+        V = jnp.tanh(_PAIR_SHARPNESS * U)
+        sums = jax.lax.map(lambda w: matmul(V.T * w, V), by_class)
+        pairs = explained_share(sums, matmul(V.T**2 * weights, V**2)).max(1)
+        explained = jnp.maximum(explained, pairs - (3 + 2 * math.log(U.shape[1])) / count)
     earlier_first = eps**0.5 * jnp.linspace(1, 0, U.shape[1], dtype=U.dtype)  # or rounding would break ties
     explained, chosen = jax.lax.top_k(explained + earlier_first, min(_CHOSEN_COLUMNS, U.shape[1]))
     posterior = jax.nn.softmax(-(count - 1) / 3 * jnp.log1p(-0.95 * explained))

@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxssl.methods.auto.advice import rows_to_label
 from jaxssl.methods.auto.bases import Bases, Kernels, Landmarks, bases
 from jaxssl.methods.auto.calibration import Calibration, calibrate, probabilities
 from jaxssl.methods.auto.folds import Folds
@@ -20,6 +19,8 @@ from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.rows import Rows
 from jaxssl.numerics.status import flag_not_finite
+
+_BALANCING = 0.8  # not quite one, since calibration already makes some allowance for rare classes
 
 
 class Summary(NamedTuple):
@@ -36,6 +37,7 @@ class Summary(NamedTuple):
     has_copy: Bool[Array, "m"]
     reached: Bool[Array, "m"]
     advice: Int[Array, "k"]
+    unfamiliarity: Float[Array, "m"]
 
 
 class AutoModel(NamedTuple):
@@ -72,7 +74,13 @@ class Mixture(NamedTuple):
 
 @jit
 def mix(
-    sample: Sample, folds: Folds, first: FirstRound, second: SecondRound, voting: VotingRound | None
+    sample: Sample,
+    folds: Folds,
+    first: FirstRound,
+    second: SecondRound,
+    voting: VotingRound | None,
+    *,
+    balanced: bool,
 ) -> Mixture:
     """Weigh the rounds against each other, and calibrate their mean."""
     later, priors = second.scores, jnp.pad(second.priors, ((0, 0), (0, 0), (1, 0)))
@@ -88,6 +96,9 @@ def mix(
         weights = jax.nn.softmax(prior + evidence(members, folds))
         scores = (weights[..., None, None] * members).sum(1)
         calibration, shares = calibrate(scores, sample.real, folds)
+        if balanced:
+            calibration = calibration._replace(offsets=calibration.offsets - _BALANCING * jnp.log(shares))
+            shares = jnp.full_like(shares, 1 / shares.shape[1])
         chances = jax.vmap(probabilities)(calibration, scores)
         return weights, calibration, folds.held_out(chances), chances[-1, : len(sample.rows)], shares[-1]
 
@@ -107,6 +118,7 @@ def merge(
     second: SecondRound,
     voting: VotingRound | None,
     mixture: Mixture,
+    advice: tuple[Array, Array],
 ) -> AutoModel:
     """Scores are linear in the bases, so all members of a basis merge into one matrix."""
     of_first, of_metrics, of_votes = jnp.split(mixture.weights, [1, 1 + len(second.metrics.width)])
@@ -128,7 +140,6 @@ def merge(
     ):  # then the sample is the whole table, scored as new rows are
         fitted = jnp.zeros((len(X), len(first.intercept)), on_sample.dtype)
         fitted = fitted.at[sample.rows].add(sample.real[:, None] * on_sample[0])
-    advice = rows_to_label(sample, folds, on_sample[0])
     return AutoModel(
         views=sample.views,
         landmarks=kernels.landmarks,
@@ -150,7 +161,7 @@ def merge(
             rows,
             has_copy[0],
             kernels.reached.any(0),
-            advice,
+            *advice,
         ),
     )
 
