@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxssl.estimators.auto_report import make_report
 from jaxssl.estimators.coding import Targets
+from jaxssl.estimators.encoded import EncodingEstimator, encoded
 from jaxssl.estimators.inputs import Table, UnreachedRowsWarning, as_rows, check_table
 from jaxssl.estimators.kinds import Classifier
 from jaxssl.estimators.resources import in_float64
@@ -18,7 +19,7 @@ from jaxssl.methods.auto.model import AutoModel, predict
 from jaxssl.methods.auto.views import survey
 
 
-class AutoClassifier(Classifier):
+class AutoClassifier(Classifier, EncodingEstimator):
     """Label a table from a few labeled rows, with nothing to choose.
 
     It averages kernel ridge fits, each weighed by how well it predicts held-out labels: 45 on fixed kernels,
@@ -81,7 +82,7 @@ class AutoClassifier(Classifier):
         if not isinstance(n_rows, numbers.Integral) or n_rows < 1:
             raise ValueError(f"n_rows must be a whole number, 1 or more; got {n_rows!r}.")
         with in_float64():
-            sample = survey(as_rows(check_table(X, self), keep_sparse=True))
+            sample = survey(as_rows(check_table(encoded(X), self), keep_sparse=True))
             rows = np.asarray(first_rows(sample, count=min(int(n_rows), len(sample.rows))))
         return rows[rows >= 0]
 
