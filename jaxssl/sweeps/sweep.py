@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import xarray as xr
 
+from jaxssl.estimators.encoded import needs_encoding
 from jaxssl.numerics.status import Status, usable
 from jaxssl.sweeps.axes import coordinate
 from jaxssl.sweeps.checkpoints import Cells
@@ -70,7 +71,8 @@ def sweep(
     job = checked_job(estimator, X, y, splits, grid or {}, graph)
     identity = job, use_unlabeled, _VERSIONS["jaxssl"], _VERSIONS["jax"]
     with Cells(job.shape, progress=progress, checkpoint=checkpoint, identity=identity) as cells:
-        if is_its_function(job.estimator):
+        raw = needs_encoding(job.estimator, job.X, splits.training, splits.labeled)
+        if is_its_function(job.estimator) and not raw:
             sweep_function(job, cells, memory_budget)
         else:
             sweep_loop(job, cells, use_unlabeled)
