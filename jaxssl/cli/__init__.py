@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from importlib import import_module
 
 from jaxssl.cli.arguments import parser
+from jaxssl.extras import MissingExtraWarning
 
 _ESTIMATOR = re.compile(r"^[A-Z]\w+\([^()]*\)")
 
@@ -42,7 +43,9 @@ def _describe(error: Exception) -> str:
         return (
             f"{_without_settings(error)} Look for extreme numbers, and leave out their columns with --ignore."
         )
-    return str(error) if isinstance(error, ValueError | OSError) else f"{type(error).__name__}: {error}"
+    if isinstance(error, ValueError | OSError):
+        return str(error).replace(" as text_model.", " as --text-model.")
+    return f"{type(error).__name__}: {error}"
 
 
 def _without_settings(message: Exception | str) -> str:
@@ -51,6 +54,8 @@ def _without_settings(message: Exception | str) -> str:
 
 
 def _warn(message: Warning | str, *details: object, **named: object) -> None:
+    if isinstance(message, MissingExtraWarning):
+        return _tell(f"warning: {message}")
     advice = (
         " Label a few rows that are unlike the labeled ones."
         if type(message).__name__ == "UnreachedRowsWarning"

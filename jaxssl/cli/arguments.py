@@ -35,7 +35,17 @@ def parser() -> argparse.ArgumentParser:
         metavar="COLUMN",
         help="columns to read as categories, as they are typed",
     )
-    label.add_argument("--regression", action="store_true", help="the target is a quantity, not a class")
+    label.add_argument(
+        "--text",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="COLUMN",
+        help="columns to read as free text",
+    )
+    task = label.add_mutually_exclusive_group()
+    task.add_argument("--regression", action="store_true", help="the target is a quantity, not a class")
+    task.add_argument("--balanced", action="store_true", help="weigh all classes alike, however rare")
     label.add_argument(
         "--unlabeled",
         action="append",
@@ -77,4 +87,15 @@ def _add_table_arguments(command: argparse.ArgumentParser) -> None:
         choices=[".", ","],
         metavar="MARK",
         help="the decimal mark, . or , if the table leaves it open",
+    )
+    command.add_argument(
+        "--dates",
+        choices=["day-first", "month-first"],
+        metavar="ORDER",
+        help="day-first or month-first, if dates such as 3/4/2024 leave it open",
+    )
+    command.add_argument(
+        "--text-model",
+        metavar="MODEL",
+        help="what embeds text: a folder, a name on the Hugging Face hub, or tfidf",
     )

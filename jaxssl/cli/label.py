@@ -4,6 +4,7 @@ from pathlib import Path
 
 from jaxssl.cli.paths import Output, check_distinct, check_model_path
 from jaxssl.tables.cells import listing
+from jaxssl.tables.dates import DateOrder
 from jaxssl.tables.formats import read_table
 from jaxssl.tables.labeling import label_table, read_problem
 
@@ -14,11 +15,15 @@ def run(
     target: str,
     ignore: list[str],
     categories: list[str],
+    text: list[str],
     regression: bool,
+    balanced: bool,
     unlabeled: list[str],
     sheet: str | None,
     encoding: str | None,
     decimal: str | None,
+    dates: DateOrder | None,
+    text_model: str | None,
     output: Path,
     save: Path | None,
 ) -> None:
@@ -32,9 +37,12 @@ def run(
         target,
         ignore=ignore,
         categories=categories,
+        text=text,
         regression=regression,
         unlabeled=unlabeled,
         decimal=decimal,
+        dates=dates,
+        text_model=text_model,
     )
 
     # Imported only now, so that a fault in the table is reported at once.
@@ -42,10 +50,14 @@ def run(
     from jaxssl.files import models
 
     keep_compilations()
-    model, answers, report = label_table(contents, problem)
+    model, answers, report = label_table(contents, problem, balanced)
     destination.write(contents, answers)
-    if save:
+    if save and model:
         models.save(model, save)
     print(f"\n{report}\n\nWrote {output}, with {listing(answers.columns)} added.")
     if save:
-        print(f"Wrote the model to {save}.")
+        print(
+            f"Wrote the model to {save}."
+            if model
+            else f"With no labels, there is no model to write to {save}."
+        )

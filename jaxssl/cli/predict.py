@@ -6,13 +6,22 @@ from jaxssl.cli.cache import keep_compilations
 from jaxssl.cli.paths import Output, check_distinct
 from jaxssl.files import models
 from jaxssl.tables.cells import listing
+from jaxssl.tables.dates import DateOrder
 from jaxssl.tables.formats import read_table
 from jaxssl.tables.labeling import predict_table
 from jaxssl.tables.model import TableModel
 
 
 def run(
-    *, model: Path, table: Path, sheet: str | None, encoding: str | None, decimal: str | None, output: Path
+    *,
+    model: Path,
+    table: Path,
+    sheet: str | None,
+    encoding: str | None,
+    decimal: str | None,
+    dates: DateOrder | None,
+    text_model: str | None,
+    output: Path,
 ) -> None:
     check_distinct(model=model, table=table, output=output)
     destination = Output(output, table)
@@ -20,7 +29,9 @@ def run(
     saved = models.load(model)
     if not isinstance(saved, TableModel):
         raise ValueError(f"{model} holds a {type(saved).__name__}, not a model from jaxssl label --save.")
+    if text_model:
+        saved.encoder.set_params(text_model=text_model)
     contents = read_table(table, [column.name for column in saved.columns], sheet=sheet, encoding=encoding)
-    answers = predict_table(saved, contents, decimal=decimal)
+    answers = predict_table(saved, contents, decimal=decimal, dates=dates)
     destination.write(contents, answers)
     print(f"Wrote {output}, with {listing(answers.columns)} added.")

@@ -77,10 +77,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             if labeled is not None and len(labeled) != len(raw):
                 raise ValueError(f"X has {len(raw)} rows but y has {len(labeled)}.")
             kind = chosen.get(name) or kind_of(raw, coded=name in frame.coded)
-            values = _read(name, raw, kind)
-            if labeled is not None and name not in chosen and follows_labels(values, labeled):
+            values, lone_number = _read(name, raw, kind), kind == "number" and len(frame.columns) == 1
+            if labeled is not None and follows_labels(values, labeled):
                 left_out[name] = FOLLOWS_LABELS
-            elif reason := why_useless(name, values, kind, chosen=name in chosen or len(frame.columns) == 1):
+            elif reason := why_useless(name, values, kind, chosen=name in chosen or lone_number):
                 left_out[name] = reason
             else:
                 kinds[name], columns[name] = kind, values
@@ -172,7 +172,7 @@ def _read(name: str, raw: np.ndarray, kind: Kind) -> np.ndarray:
     values = _READERS[kind](raw)
     if kind == "number" and np.isinf(values).any():
         raise ValueError(
-            f"X holds infinity in row {np.isinf(values).argmax()}, column {name!r}. Make it a gap, or a number."
+            f"X holds infinity in row {np.isinf(values).argmax()}, column {name!r}. Correct or empty it."
         )
     if values is not raw and values.dtype != object and np.isnan(values).all():
         strays = raw[~gaps(raw)]

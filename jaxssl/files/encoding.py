@@ -94,6 +94,8 @@ def decode(node: Any, arrays: Mapping[str, np.ndarray]) -> Any:
             return Pipeline(decode(steps, arrays))
         case {"not_saved": _}:
             return NotSaved()
+        case {"record": "TableModel", "fields": fields} if "encoder" not in fields:
+            return _upgraded_table(fields, arrays)
         case {"record": name, "fields": fields}:
             return _known(name)(**each(fields))
         case {"estimator": name, "settings": settings, "state": state}:
@@ -110,6 +112,27 @@ def _upgrade(settings: dict[str, Any], state: dict[str, Any]) -> None:
     """In format 1 a hidden layer's activation stood only among its estimator's settings."""
     if "activation" in settings and "model_" in state:
         state["model_"]["fields"]["layer"]["fields"].setdefault("activation", settings["activation"])
+
+
+def _upgraded_table(fields: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Any:
+    """In format 1 a table's columns held their medians and categories, which now belong to an encoder."""
+    columns, codes, kinds = [], {}, {}
+    for node in fields["columns"]["tuple"]:
+        old = {key: decode(item, arrays) for key, item in node["fields"].items()}
+        name, marks = old["name"], old.get("marks", ())
+        if node["record"] == "CategoryColumn":
+            cased = tuple(each for each in old["categories"] if each != each.casefold())
+            columns.append(_known("CategoryColumn")(name, cased))
+            codes[name], kinds[name] = _known("CategoryCode")(old["categories"]), "category"
+        else:
+            columns.append(_known("NumberColumn")(name, old["unit"], marks))
+            for each in (name, *(f"{name} = {mark}" for mark in marks)):
+                codes[each], kinds[each] = _known("NumberCode")(old["median"], False), "number"
+    encoder = _known("TableEncoder")()
+    vars(encoder).update(codes_=codes, kinds_=kinds, left_out_={}, fitted_text_model_="auto")
+    vars(encoder).update(n_features_in_=len(codes), feature_names_in_=np.array(list(codes), object))
+    rest = {key: decode(item, arrays) for key, item in fields.items() if key != "columns"}
+    return _known("TableModel")(**rest, columns=tuple(columns), encoder=encoder)
 
 
 def _known(name: str) -> type:

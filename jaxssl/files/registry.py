@@ -25,7 +25,7 @@ _HOMES = {
     "methods.auto.views": "View",
     "methods.elm": "LabeledFeatures Moments",
     "methods.models": "ELMModel KernelMachine LinearMetric",
-    "tables.columns": "CategoryColumn NumberColumn",
+    "tables.columns": "CategoryColumn DateColumn NumberColumn TextColumn",
     "tables.model": "TableModel",
 }
 _MODULES = {name: f"jaxssl.{module}" for module, names in _HOMES.items() for name in names.split()}

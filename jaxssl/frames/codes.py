@@ -28,7 +28,9 @@ class NumberCode(NamedTuple):
         return ["", "_missing"][: 1 + self.flags_gaps]
 
     def __str__(self) -> str:
-        return "numbers" + self.flags_gaps * f", with {self.median:g} in the gaps and a column that marks them"
+        return (
+            "numbers" + self.flags_gaps * f", with {self.median:g} in the gaps and a column that marks them"
+        )
 
 
 class CategoryCode(NamedTuple):

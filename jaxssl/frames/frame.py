@@ -30,7 +30,9 @@ def read_frame(X: Any) -> Frame:
     if isinstance(X, Frame):
         return X
     if hasattr(X, "tocsr"):
-        raise TypeError("X is sparse, and so is encoded already. To fill its gaps, convert it with toarray().")
+        raise TypeError(
+            "X is sparse, and so is encoded already. To fill its gaps, convert it with toarray()."
+        )
     if is_dataframe(X):
         names, columns, coded = _dataframe_columns(X)
     else:

@@ -18,7 +18,9 @@ SELDOM_REPEATS = "its values seldom repeat, as in ids and names"
 
 _SAMPLED_VALUES = 500
 # Chinese, Japanese and Thai put no spaces between words, so two of their characters count as one.
-_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]{2}|(?<!\S)[^\w\s]*[^\W\d_]{2}[^\s\d\u3040-\u9fff]*")
+_WORD = re.compile(
+    r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]{2}|(?<!\S)[^\w\s]*[^\W\d_]{2}[^\s\d\u3040-\u9fff]*"
+)
 
 
 def kind_of(values: np.ndarray, *, coded: bool) -> Kind:

@@ -135,7 +135,9 @@ class _Network:
         valid = [text.encode(errors="replace").decode() for text in texts]
         encodings = self.tokenizer.encode_batch(valid, padding=None, truncation=self.truncation)
         pairs = sorted(zip(encodings, texts, strict=True), key=lambda pair: -len(pair[0]))
-        with tqdm(total=len(texts), desc="Embedding", unit=" texts", delay=1, leave=False, disable=None) as bar:
+        with tqdm(
+            total=len(texts), desc="Embedding", unit=" texts", delay=1, leave=False, disable=None
+        ) as bar:
             for length, group in itertools.groupby(pairs, lambda pair: len(pair[0])):
                 while batch := list(itertools.islice(group, _BATCH_TOKENS // max(length, 1))):
                     vectors = self._run(np.array([encoding.ids for encoding, _ in batch], np.int64))

@@ -1,162 +1,119 @@
-"""The columns that a model learns from, and the matrix made of them."""
+"""How each column's cells are read, and the typed columns that the encoder is given."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxssl.tables.cells import (
-    TableError,
-    as_text,
-    case_may_matter,
-    fold,
-    is_doubled,
-    listing,
-    notes,
-    tidy,
-)
-from jaxssl.tables.kinds import FEW_VALUES, MAX_LEVELS, holds_dates
+from jaxssl.frames.frame import Frame
+from jaxssl.frames.roles import FOLLOWS_LABELS, NUMBERS_ROWS, Kind, follows_labels, is_prose
+from jaxssl.tables.cells import as_text, case_may_matter, fold, is_doubled, listing, notes, tidy
+from jaxssl.tables.dates import DateOrder, date_order, holds_dates, read_dates
 from jaxssl.tables.layout import Table
 from jaxssl.tables.numbers import is_missing
 from jaxssl.tables.quantities import read_numbers
-
-_DATE_NAME = re.compile(r"(?i)(\b|_)date(\b|_)|^day$")
 
 
 class NumberColumn(NamedTuple):
     name: str
     unit: str
-    median: float  # stands in for a missing value
     marks: tuple[str, ...] = ()  # folded texts, such as "t" for a trace, each with a feature of its own
 
 
 class CategoryColumn(NamedTuple):
     name: str
-    categories: tuple[str, ...]  # folded, unless case tells them apart; a missing value is ""
+    cased: tuple[str, ...] = ()  # the texts whose case tells categories apart; the others are folded
 
 
-Column = NumberColumn | CategoryColumn
+class DateColumn(NamedTuple):
+    name: str
+    order: DateOrder | None
 
 
-def choose_columns(
+class TextColumn(NamedTuple):
+    name: str
+
+
+Column = NumberColumn | CategoryColumn | DateColumn | TextColumn
+
+
+def describe_column(
     table: Table,
-    names: Sequence[str],
+    name: str,
     labeled: np.ndarray,
     *,
-    numeric: Mapping[str, tuple[str, ...]],
-    categorical: Collection[str],
+    chosen: Kind | None,
+    marks: tuple[str, ...] | None,
     decimal: str,
-) -> list[Column]:
-    """Describe the columns that can tell rows apart, and report the rest.
-
-    `numeric` holds the marks of each column of numbers, and `categorical` the columns that the user named.
-    """
-    columns: list[Column] = []
-    left_out: dict[str, list[str]] = defaultdict(list)
-    for name in names:
-        found: Column | str
-        if _follows_labels(table.column(name), labeled):
-            found = "it is filled in only where the label is, and so may give the label away"
-        elif name in numeric:
-            found = _as_numbers(table, name, numeric[name], decimal)
-        else:
-            found = _as_categories(table, name, chosen=name in categorical)
-        if isinstance(found, str):
-            left_out[found].append(name)
-        else:
-            columns.append(found)
-
-    reasons = [f"Left out {listing(names)}: {reason}." for reason, names in left_out.items()]
-    if not columns:
-        raise TableError(" ".join(["No column is left to learn from.", *reasons]))
-    for reason in reasons:
-        notes.info(reason)
-    if categories := [column.name for column in columns if isinstance(column, CategoryColumn)]:
-        notes.info(f"Read as categories: {listing(categories)}.")
-    # In order of name, so that moving a column changes no result.
-    return sorted(columns, key=lambda column: (fold(column.name), column.name))
+    dates: DateOrder | None,
+) -> Column | str:
+    """How to read the column, or the reason not to. `marks` is None unless it holds numbers."""
+    if follows_labels(_numbered(table.column(name)), labeled):
+        return FOLLOWS_LABELS
+    if chosen == "text":
+        return TextColumn(name)
+    if marks is not None:
+        values, unit = read_numbers(table, name, decimal, marks=marks)
+        distinct = np.unique(values[np.isfinite(values)])
+        is_index = name == table.names[0] and table.is_unnamed(0)
+        if is_index and len(distinct) == len(values) and (distinct % 1 == 0).all():
+            return NUMBERS_ROWS
+        if len(distinct) > 1:  # else a constant, or a tick and nothing
+            if marks:
+                notes.info(f"Column {name!r} is read as numbers, with a level for each of {listing(marks)}.")
+            return NumberColumn(name, unit, marks)
+    return _describe_words(table, name, as_typed=chosen == "category", dates=dates)
 
 
-def feature_matrix(table: Table, columns: Sequence[Column], decimal: str) -> tuple[np.ndarray, np.ndarray]:
-    """The rows as numbers, with categories one-hot, and a mask of the rows that have any value at all."""
-    blocks, has_value, gaps = [], np.zeros(len(table.cells), bool), {}
-    only_categories = all(isinstance(column, CategoryColumn) for column in columns)
+def typed_frame(table: Table, columns: Sequence[Column], decimal: str, dates: DateOrder | None) -> Frame:
+    typed = {}
     for column in columns:
-        cells = table.column(column.name)
-        if isinstance(column, NumberColumn):
-            values, _ = read_numbers(
-                table, column.name, decimal, column.unit, column.marks, remedy="leave out its row"
-            )
-            blocks.append(np.where(np.isnan(values), column.median, values)[:, None])
-            if column.marks:
-                blocks.append(_categories(cells)[:, None] == np.array(column.marks, object))
-            filled = ~np.isnan(values) | (blocks[-1].any(axis=1) if column.marks else False)
-        else:
-            found = _categories(cells, {fold(each) for each in column.categories if each != each.casefold()})
-            blocks.append(found[:, None] == np.array(column.categories, object))
-            filled = found != ""
-            if unknown := sorted(set(found) - {"", *column.categories}):
-                notes.info(
-                    f"Column {column.name!r} has new or rare values, which count as none: {listing(unknown)}."
-                )
-        has_value |= filled | only_categories
-        if not filled.all():
-            gaps[column.name] = int((~filled).sum())
-    if gaps:
-        counts = [f"{name!r} ({gaps[name]})" for name in sorted(gaps, key=lambda name: -gaps[name])]
-        notes.info(
-            f"Missing values in the {len(has_value)} rows: {listing(counts, spell=str)}. "
-            "A missing number gets the median of the column that the model learned from."
-        )
-    return np.hstack(blocks, dtype=np.float64), has_value
+        name, cells = column.name, table.column(column.name)
+        match column:
+            case NumberColumn(unit=unit, marks=marks):
+                typed[name], _ = read_numbers(table, name, decimal, unit, marks, remedy="leave out its row")
+                found = _categories(cells) if marks else None
+                typed |= {mark_name(name, mark): np.asarray(found == mark, float) for mark in marks}
+            case CategoryColumn(cased=cased):
+                typed[name] = _categories(cells, set(map(fold, cased)))
+            case DateColumn(order=order):
+                typed[name] = read_dates(table, name, date_order(table, name, dates or order))
+            case TextColumn():
+                typed[name] = np.array(["" if is_missing(cell) else as_text(cell) for cell in cells], object)
+    return Frame(typed, coded=frozenset(each.name for each in columns if isinstance(each, CategoryColumn)))
 
 
-def _as_numbers(table: Table, name: str, marks: tuple[str, ...], decimal: str) -> Column | str:
-    """The column, or the reason to leave it out."""
-    values, unit = read_numbers(table, name, decimal, marks=marks)
-    distinct = np.unique(values[np.isfinite(values)])
-    if len(distinct) == len(values) and (distinct % 1 == 0).all():
-        is_index = table.is_unnamed(0) and name == table.names[0]
-        if is_index or (len(values) > FEW_VALUES and np.all(np.diff(distinct) == 1)):
-            return "it numbers the rows"
-    if len(distinct) <= 1:  # a constant, or a tick and nothing
-        return _as_categories(table, name, chosen=False)
-    if marks:
-        notes.info(f"Column {name!r} is read as numbers, with a level for each of {listing(marks)}.")
-    if _DATE_NAME.search(name) and not marks and distinct[0] > 20_000 and distinct[-1] < 80_000:
-        return "it holds dates, as a spreadsheet's day numbers"
-    return NumberColumn(name, unit, float(np.nanmedian(values)), marks)
+def mark_name(name: str, mark: str) -> str:
+    """What the encoder calls the 0/1 column of a mark. Saved models hold these names."""
+    return f"{name} = {mark}"
 
 
-def _as_categories(table: Table, name: str, *, chosen: bool) -> Column | str:
-    """The column, or the reason to leave it out. A column that the user has `chosen` is taken as typed."""
+def _describe_words(table: Table, name: str, *, as_typed: bool, dates: DateOrder | None) -> Column | str:
     cells = table.column(name)
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for text, count in Counter(map(as_text, cells)).items():
         spellings[fold(text)][tidy(text)] += count
+    filled = Counter({key: counts.total() for key, counts in spellings.items() if not is_missing(key)})
+    if not as_typed and len(filled) > 1 and holds_dates(filled):
+        order = date_order(table, name, dates)
+        if np.isfinite(read_dates(table, name, order)).sum() <= filled.total() / 2:
+            return "its dates can't be read (write them as 2024-12-31)"
+        return DateColumn(name, order)
+    if not as_typed and is_prose(filled):
+        return TextColumn(name)
     varied = {key: counts for key, counts in spellings.items() if len(counts) > 1}
     # A spelling that occurs once could teach nothing as a category of its own.
     cased = {
         key
         for key, counts in varied.items()
-        if chosen or (case_may_matter(counts) and (is_doubled(key) or sorted(counts.values())[-2] > 1))
+        if as_typed or (case_may_matter(counts) and (is_doubled(key) or sorted(counts.values())[-2] > 1))
     }
-    counts = Counter(_categories(cells, cased))
-    filled = counts - Counter({"": counts[""]})
-    if len(counts) == 1:
-        return "it is the same in every row" if filled else "it has no values"
-    if not chosen and holds_dates(filled):
-        return "it holds dates (--categories keeps it)"
-    if not chosen and len(filled) > max(2, filled.total() / 2):
-        return "its values seldom repeat, as in ids and free text (--categories keeps it)"
     if merged := [tuple(varied[key]) for key in varied if key not in cased]:
         notes.info(
             f"In column {name!r}, each of {listing(merged, 3)} is one value. --categories keeps them apart."
         )
-    ranked = sorted(counts, key=lambda category: (-counts[category], category))
-    return CategoryColumn(name, tuple(sorted(ranked[:MAX_LEVELS])))
+    return CategoryColumn(name, tuple(sorted(cased)))
 
 
 def _categories(cells: np.ndarray, cased: Collection[str] = ()) -> np.ndarray:
@@ -172,18 +129,11 @@ def _categories(cells: np.ndarray, cased: Collection[str] = ()) -> np.ndarray:
     return np.array([found[text] for text in texts], object)
 
 
-def _follows_labels(cells: np.ndarray, labeled: np.ndarray) -> bool:
-    """Whether the unlabeled rows have a gap, or one default value, where the labeled rows have values."""
-    given, others = Counter(map(as_text, cells[labeled])), Counter(map(as_text, cells[~labeled]))
-    if not others or len(others) > others.total() / 5 + FEW_VALUES:
-        return False
-    gaps = set(filter(is_missing, {*given, *others}))
-    commonest = others.most_common(1)[0][0]
-    usual = gaps if commonest in gaps else {commonest}
-    ours, theirs = (1 - sum(counts[text] for text in usual) / counts.total() for counts in (given, others))
-    n_unlabeled = others.total()
-    if commonest not in gaps:
-        return bool(theirs == 0 and ours > 1 / 3 and n_unlabeled >= max(20, labeled.sum()))
-    # A tick for a rare class is commoner among the labeled rows too, but is on half of them at most.
-    mostly = ours > 0.5 and theirs < ours / 5 and (1 - ours) ** n_unlabeled < 0.01
-    return bool(mostly or (theirs == 0 < ours and n_unlabeled >= 10))
+def _numbered(cells: np.ndarray) -> np.ndarray:
+    """A number for each different cell, and NaN for any way to write a gap."""
+    texts = list(map(as_text, cells))
+    numbers = {
+        text: np.nan if not text[:1].isdigit() and is_missing(text) else number
+        for number, text in enumerate(set(texts))
+    }
+    return np.array([numbers[text] for text in texts], float)

@@ -1,27 +1,18 @@
-"""What a column's cells are meant as: numbers, perhaps with marks among them, codes, or dates."""
+"""What a column's cells are meant as: numbers, perhaps with marks among them, or codes."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from jaxssl.frames.roles import FEW_VALUES, ID_NAME, MAX_LEVELS
 from jaxssl.tables.cells import as_text, fold
 from jaxssl.tables.numbers import is_limit, is_missing, looks_numeric, parse
 
-FEW_VALUES, MAX_LEVELS = 12, 100
 _SAMPLED_VALUES = 500
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|zip)$|^(index|unnamed: 0|__index_level_\d+__)$)|[a-z](Id|ID)$")
 # Digits with letters or joined by a dash, but not with a word or a unit, as in "about 12", "12 kg" and "5K".
 _CODE = re.compile(r"(?!.*[a-z]{2}(?![a-z]*[-_]?\d))(?!\d+ ?[ghklmsyKM]$)(?=.*\d)(?=.*([^\W\d]|\d[-/]\d))")
 _PLAIN, _SLIP = re.compile(r"-?\d+(\.\d+)?"), re.compile(r"[-+]?[\d.,OoIl]+")
-
-_DAY, _YEAR = r"(0?[1-9]|[12]\d|3[01])", r"(1[6-9]|2[01])\d\d"
-_MONTH = r"(jan|feb|mar|apr|may|june?|july?|aug|sept?|oct|nov|dec)"
-# With a short year, only slashes or a month's name make a date: 10-10-10 is also a fertilizer.
-_DATE = re.compile(
-    rf"({_YEAR}[-/.]{_DAY}[-/.]{_DAY}|{_DAY}[-/. ]+({_DAY}|[^\W\d]{{3,9}})[-/. ]+{_YEAR}|{_DAY}/{_DAY}/\d\d"
-    rf"|{_DAY}[-/. ]*{_MONTH}[-/. ]*\d\d|[^\W\d]{{3,9}}\.? {_DAY}, {_YEAR})(,?[ t]\d\d?:\d\d.*)?"
-)
 
 
 def count_texts(cells: Iterable[Any]) -> Counter[str]:
@@ -34,7 +25,7 @@ def count_texts(cells: Iterable[Any]) -> Counter[str]:
 
 def holds_numbers(name: str, counts: Counter[str]) -> bool:
     """Whether the column is meant as numbers, even if some cells then prove not to be."""
-    if not counts or (_ID_NAME.search(name) and all(re.fullmatch(r"\w+(\.0)?", text) for text in counts)):
+    if not counts or (ID_NAME.search(name) and all(re.fullmatch(r"\w+(\.0)?", text) for text in counts)):
         return False
     if all(map(str.isdecimal, counts)) and any(text.startswith("0") and len(text) > 1 for text in counts):
         return False  # codes such as 00017
@@ -52,11 +43,6 @@ def find_marks(counts: Counter[str]) -> tuple[str, ...]:
         if not _PLAIN.fullmatch(text) and (is_limit(text) or not any(map(str.isdigit, text))):
             words[fold(text)] += count
     return tuple(sorted(word for word, count in words.most_common(MAX_LEVELS) if count > 1 or is_limit(word)))
-
-
-def holds_dates(counts: Counter[str]) -> bool:
-    """Whether these folded texts are mostly dates."""
-    return sum(count for text, count in counts.items() if _DATE.fullmatch(text)) > counts.total() / 2
 
 
 def _are_levels(counts: Counter[str]) -> bool:

@@ -63,9 +63,13 @@ def read_classes(
     numbers = {key: number for number, key in enumerate(spellings)}
     y = np.array([numbers.get(key, -1) for key in keys])
 
-    if len(classes) < 2:
-        found = f"only the class {classes[0]!r}" if classes else "no labels"
-        raise TableError(f"Column {name!r} has {found}. Label a few rows of each of two or more classes.")
+    if not classes:
+        return y, classes
+    if len(classes) == 1:
+        raise TableError(
+            f"Column {name!r} has only the class {classes[0]!r}. "
+            "Label a few rows of each of two or more classes."
+        )
     if not as_typed:
         _question_numbers(name, list(spellings), n_labeled=int((y >= 0).sum()))
     sizes = np.bincount(y[y >= 0])
@@ -81,7 +85,7 @@ def read_quantities(table: Table, name: str, unlabeled: Collection[str], decimal
     _target(table, name, unlabeled)
     marks = _UNLABELED | set(map(fold, unlabeled))
     y, _ = read_numbers(table, name, decimal, marks=marks, limits=False, remedy="pass it to --unlabeled")
-    if (n_labeled := np.isfinite(y).sum()) < 3:
+    if 0 < (n_labeled := np.isfinite(y).sum()) < 3:
         raise TableError(f"Column {name!r} has {n_labeled} numbers. Regression needs at least 3.")
     if "" not in unlabeled:
         values, counts = np.unique(y[np.isfinite(y)], return_counts=True)
