@@ -1,6 +1,7 @@
 # Every public name. Editors and type checkers read this file, and so does `__init__.py`.
 from . import datasets as datasets, plots as plots
 from .estimators.auto import AutoClassifier as AutoClassifier
+from .estimators.auto_regressor import AutoRegressor as AutoRegressor
 from .estimators.elm import ELMClassifier as ELMClassifier, ELMRegressor as ELMRegressor
 from .estimators.inputs import UnreachedRowsWarning as UnreachedRowsWarning
 from .estimators.kernel import TSVM as TSVM, LapRLS as LapRLS, LapSVM as LapSVM
@@ -46,6 +47,7 @@ from .graphs.laplacian import (
 from .graphs.neighbors import Neighbors as Neighbors, nearest_neighbors as nearest_neighbors
 from .graphs.scatter import neighbor_scatter as neighbor_scatter
 from .methods.auto.fit import fit_auto as fit_auto
+from .methods.auto_regressor.fit import fit_auto_regressor as fit_auto_regressor
 from .methods.elm import fit_elm as fit_elm, solve_elm as solve_elm
 from .methods.kernel_metrics import fit_kernel_a as fit_kernel_a, fit_kernel_beta as fit_kernel_beta
 from .methods.laprls import fit_laprls as fit_laprls

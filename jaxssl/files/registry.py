@@ -4,6 +4,7 @@ from importlib import import_module
 
 _HOMES = {
     "estimators.auto": "AutoClassifier",
+    "estimators.auto_regressor": "AutoRegressor RegressionReport",
     "estimators.auto_report": "Report",
     "estimators.elm": "ELMClassifier ELMRegressor",
     "estimators.kernel": "LapRLS LapSVM TSVM",
@@ -18,6 +19,9 @@ _HOMES = {
     "methods.auto.metrics": "MetricFit",
     "methods.auto.model": "AutoModel",
     "methods.auto.views": "View",
+    "methods.auto_regressor.members": "ProcessMixture TargetWarps",
+    "methods.auto_regressor.model": "AutoRegressorModel",
+    "methods.auto_regressor.table": "ColumnViews",
     "methods.elm": "LabeledFeatures Moments",
     "methods.models": "ELMModel KernelMachine LinearMetric",
     "tables.columns": "CategoryColumn NumberColumn",

@@ -1,0 +1,1 @@
+"""The regressor with no settings. Start reading at `fit.py`."""

@@ -1,0 +1,121 @@
+"""The fitted regressor, what held-out labels say of it, and which rows to label next."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jaxssl.features.labels import Labels
+from jaxssl.methods.auto_regressor.members import ProcessMixture, blend, fit_mixture, kernels, predict
+from jaxssl.methods.auto_regressor.table import ColumnViews, Folds, Survey, evenly
+from jaxssl.numerics.blocks import map_blocks
+from jaxssl.numerics.compiled import jit
+from jaxssl.numerics.linalg import inner, matmul
+from jaxssl.numerics.rows import Mask, take
+from jaxssl.numerics.status import flag_not_finite
+
+N_ADVISED = 20
+_CANDIDATES = 256
+_BLOCK_ROWS = 512
+
+
+class Summary(NamedTuple):
+    """For each of the given labels, what a fit without it and its copies says of its row."""
+
+    held_out: Float[Array, "l"]
+    doubt: Float[Array, "l"]
+    group: Int[Array, "l"]
+    """The same number for copies of one row."""
+    label_next: Int[Array, "k"]
+    """Positions in X, the best first, and then −1."""
+
+
+class AutoRegressorModel(NamedTuple):
+    """Call it on rows for their predictions, n×1."""
+
+    views: ColumnViews
+    mixture: ProcessMixture
+    usual_doubt: Float[Array, ""]
+    status: Int[Array, ""]
+    summary: Summary | None = None
+
+    def __call__(self, X: Float[Array, "n d"]) -> Float[Array, "n 1"]:
+        return predict_with_doubt(self, X)[:, :1]
+
+
+@jit
+def predict_with_doubt(model: AutoRegressorModel, X: Float[Array, "n d"]) -> Float[Array, "n 2"]:
+    """Each row's prediction, and the error to expect of it relative to that of a usual row."""
+
+    def on_block(rows: Array) -> Array:
+        mean, doubt = predict(model.mixture, model.views(take(X, rows)))
+        return jnp.stack([mean, doubt / model.usual_doubt], 1)
+
+    return map_blocks(on_block, len(X), _BLOCK_ROWS)
+
+
+@jit
+def fit_and_test(
+    table: Survey, folds: Folds, factors: Float[Array, "fits 2 d"]
+) -> tuple[ProcessMixture, Float[Array, ""], Float[Array, "l 2"]]:
+    """Fit without each fold in turn, and last on all labels. Return that fit and the held-out answers."""
+    size, sampled = len(folds.copies), len(table.real)
+    # A fold holds every n_folds-th label. These many places suffice for any number of labels.
+    places = jnp.arange(min(size, size // 3 + 1))
+
+    @jax.jit  # traced once, though it is called twice
+    def fit(fold: Array) -> tuple[ProcessMixture, Array, Array]:
+        mixture = fit_mixture(folds, folds.without(fold), factors[fold])
+        tested = folds.points[:, jnp.minimum(fold + folds.n_folds * places, size - 1)]
+        points = jnp.concatenate([table.sample, tested], 1)
+        mean, doubt = map_blocks(lambda rows: predict(mixture, points[:, rows]), points.shape[1], _BLOCK_ROWS)
+        usual = jnp.exp(jnp.log(doubt[:sampled]).mean(where=table.real))
+        return mixture, usual, jnp.stack([mean, doubt / usual], 1)[sampled:]
+
+    def step(fold: Array, state: tuple) -> tuple:
+        mixture, usual, answers = fit(fold)
+        rows = jnp.where(fold < folds.n_folds, fold + folds.n_folds * places, size)
+        return mixture, usual, state[2].at[rows].set(answers, mode="drop")
+
+    mixture, usual, _ = jax.tree.map(jnp.zeros_like, jax.eval_shape(fit, folds.n_folds))
+    return jax.lax.fori_loop(0, folds.n_folds + 1, step, (mixture, usual, jnp.ones((size, 2), usual.dtype)))
+
+
+@jit
+def rows_to_label(
+    X: Float[Array, "n d"], labels: Labels, table: Survey, mixture: ProcessMixture, mask: Mask = None
+) -> Int[Array, "k"]:
+    """Pick, greedily, the rows whose labels would most lower the variance on the unlabeled rows."""
+    unlabeled = jnp.ones(len(X), bool) if mask is None else jnp.asarray(mask)
+    unlabeled = unlabeled.at[jnp.where(labels.present, labels.rows, len(X))].set(False, mode="drop")
+    picked, real = evenly(unlabeled[table.order], _CANDIDATES)
+    rows = table.order[picked]
+    U = mixture.place(table.views(jnp.where(real[:, None], take(X, rows), table.views.knots[0])))
+    known = matmul(blend(mixture, kernels(U, mixture.centers)), mixture.explained)
+    covariance = (blend(mixture, kernels(U, U)) - inner(known, known)) * real * real[:, None]
+
+    def pick(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+        covariance, free = state
+        variance = jnp.maximum(jnp.diag(covariance), 0) + mixture.noise
+        best = jnp.where(free, (covariance**2).sum(1) / variance, -1).argmax()
+        covariance -= covariance[best, :, None] * covariance[best] / variance[best]
+        return (covariance, free.at[best].set(False)), jnp.where(free[best], rows[best], -1)
+
+    return jax.lax.scan(pick, (covariance, real), length=N_ADVISED)[1]
+
+
+@jit
+def assemble(
+    labels: Labels,
+    table: Survey,
+    folds: Folds,
+    mixture: ProcessMixture,
+    usual: Array,
+    held_out: Array,
+    advice: Array,
+) -> AutoRegressorModel:
+    summary = Summary(*held_out[folds.entries].T, folds.entries, advice)
+    # With no label at all, the ratio is 0/0.
+    status = flag_not_finite((mixture.coef, usual, labels.targets.sum() / labels.present.sum()))
+    return AutoRegressorModel(table.views, mixture, usual, status, summary)
