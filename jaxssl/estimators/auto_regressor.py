@@ -8,6 +8,7 @@ import numpy as np
 import scipy.special
 from sklearn.utils.validation import column_or_1d
 
+from jaxssl.estimators.encoded import EncodingEstimator
 from jaxssl.estimators.kinds import Regressor
 from jaxssl.methods.auto_regressor.fit import fit_auto_regressor
 from jaxssl.methods.auto_regressor.model import Summary, predict_with_doubt
@@ -52,7 +53,7 @@ class RegressionReport(NamedTuple):
         return self.describe()
 
 
-class AutoRegressor(Regressor):
+class AutoRegressor(Regressor, EncodingEstimator):
     """Predict a quantity from a few labeled rows, with nothing to choose.
 
     It averages Gaussian processes by their marginal likelihood: with three kernels, on standardized and on
