@@ -183,10 +183,10 @@ def test_bad_input_is_named_and_leaves_the_model_whole(kind):
     frame = pd.DataFrame(X, columns=["age", "size", "cost", "rank"])
     frame.loc[5, "cost"] = np.inf
     holed = np.where(np.arange(192).reshape(48, 4) == 29, np.nan, X)
+    raw = [(frame.assign(size="big"), "not numbers: .'size'"), (holed, "NaN in row 7, column 1")]
     for table, message in [
         (frame, "infinity in row 5, column 'cost'"),
-        (frame.assign(size="big"), "not numbers: .'size'"),
-        (holed, "NaN in row 7, column 1"),
+        *([] if get_tags(model).input_tags.allow_nan else raw),
         (scipy.sparse.csr_array(holed), "NaN in row 7, column 1"),
         (X[:0], "0 sample"),
     ]:
