@@ -46,8 +46,8 @@ def fruit(folder):
 def no_fit(fruit, monkeypatch):
     """Stand in for the fit, in tests of what happens around it."""
 
-    def label_table(table, problem):
-        model = TableModel(jaxssl.ELMClassifier(), problem.columns, problem.classes, problem.widths)
+    def label_table(table, problem, balanced):
+        model = TableModel(jaxssl.ELMClassifier(), problem.columns, problem.classes, problem.widths, None)
         return model, Answers({"predicted": [f"class {code}" for code in problem.y]}, "."), ""
 
     monkeypatch.setattr("jaxssl.cli.label.label_table", label_table)
@@ -64,7 +64,7 @@ def read(path, **options):
 def test_label_then_predict(fruit):
     assert run("label fruit.csv --target kind --output out.csv --save model") == 0
     table, labeled = read("fruit.csv"), read("out.csv")
-    assert labeled.drop(columns=["predicted", "confidence"]).equals(table)
+    assert labeled.drop(columns=["predicted", "confidence", "unfamiliar", "label_next"]).equals(table)
     assert labeled["predicted"].tolist() == fruit.tolist()
     confidence = labeled["confidence"].astype(float)
     assert (confidence[:12] == 1).all() and confidence[12:].between(0.5, 1).all()
@@ -72,6 +72,37 @@ def test_label_then_predict(fruit):
     table[["width", "id", "mass"]].rename(columns=str.upper)[::-1].to_csv("new.tsv", sep="\t", index=False)
     assert run("predict model new.tsv --output new.xlsx") == 0
     assert pd.read_excel("new.xlsx")["predicted"].tolist() == fruit[::-1].tolist()
+
+
+def test_the_labeling_loop_starts_with_no_labels_and_never_learns_from_its_answers(fruit, folder, capsys):
+    read("fruit.csv").assign(kind="").to_csv("0.csv", index=False)
+    assert run("label 0.csv --target kind --output 1.csv --save model") == 0
+    table = read("1.csv")
+    assert list(table)[4:] == ["label_next"] and not (folder / "model").exists()
+    assert sorted(pd.read_csv("1.csv")["label_next"].dropna()) == list(range(1, 31))
+
+    table["kind"] = np.where(table["label_next"] != "", fruit, "")
+    table.to_csv("1.csv", index=False)
+    assert run("label 1.csv --target kind --output 2.csv") == 0
+    best = pd.read_csv("2.csv")["label_next_2"].idxmin()
+    assert f"Rows to label next: {best + 2}," in capsys.readouterr().out and table["kind"][best] == ""
+    assert run("label 2.csv --target kind --output 3.csv --save model --balanced") == 0
+    model = jaxssl.load("model")
+    assert (list(model.encoder.kinds_), model.estimator.class_weight) == (["mass", "width"], "balanced")
+
+
+@pytest.mark.filterwarnings("default")
+def test_text_is_learned_from_and_the_missing_extra_is_named(monkeypatch, capsys):
+    monkeypatch.setattr("jaxssl.frames.text.has_extra", lambda: False)
+    kinds = np.resize(["bill", "parcel"], 60)
+    messages = [f"Where is my {kind}, number {row}?" for row, kind in enumerate(kinds)]
+    pd.DataFrame({"message": messages, "kind": np.where(np.arange(60) < 12, kinds, "")}).to_csv("in.csv")
+    assert run("label in.csv --target kind --output out.csv --save model") == 0
+    assert re.search(r"warning: Text is read by TF-IDF.*22%.*pip install", capsys.readouterr().err)
+    assert run("predict model in.csv --output again.csv") == 0
+    assert read("out.csv")["predicted"].tolist() == read("again.csv")["predicted"].tolist() == kinds.tolist()
+    assert run("label in.csv --target kind --output out.csv --text-model ./absent") == 1
+    assert "text_model" not in capsys.readouterr().err
 
 
 def test_a_wrong_label_is_kept_and_reported_by_its_row_in_the_file(fruit, folder, capsys):
@@ -107,8 +138,10 @@ def test_regression(capsys):
     assert not re.search(r"lam|C=", printed := capsys.readouterr().out)
     assert run("predict model curve.csv --output again.csv") == 0
     for name in ("out.csv", "again.csv"):
-        np.testing.assert_allclose(pd.read_csv(name, sep=";", decimal=",")["predicted"], y, atol=0.5)
-    assert "each left out in turn" in printed
+        found = pd.read_csv(name, sep=";", decimal=",")
+        np.testing.assert_allclose(found["predicted"], y, atol=0.5)
+        assert found.eval("predicted_low < predicted < predicted_high")[15:].all()
+    assert "Estimated error" in printed and "label_next" in read("out.csv", sep=";")
 
 
 def test_copies_of_a_row_do_not_flatter_the_error_of_a_regression(capsys):
@@ -116,9 +149,7 @@ def test_copies_of_a_row_do_not_flatter_the_error_of_a_regression(capsys):
     x[:15], noise[:15] = np.repeat(x[:5], 3), np.repeat(noise[:5], 3)
     pd.DataFrame({"x": x, "y": np.where(np.arange(40) < 15, noise, np.nan)}).to_csv("noise.csv", index=False)
     assert run("label noise.csv --target y --regression --output out.csv") == 0
-    error, baseline = re.search(
-        r": (\S+); always answering the mean gives (\S+)\.", capsys.readouterr().out
-    ).groups()
+    error, baseline = re.search(r"square\): (\S+) .*\n.*would give: (\S+)", capsys.readouterr().out).groups()
     assert float(error) > float(baseline) / 2
 
 

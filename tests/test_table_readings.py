@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from jaxssl.tables.cells import TableError
-from jaxssl.tables.columns import feature_matrix
+from jaxssl.tables.dates import date_order, read_dates
 from jaxssl.tables.formats import read_table, write_table
 from jaxssl.tables.labeling import predict_table, read_problem
 from jaxssl.tables.model import TableModel
@@ -35,11 +35,11 @@ def read(tmp_path, caplog):
 
 @pytest.fixture
 def extra(read):
-    """Read the base table with one more column, whose values repeat to fill it; return that column."""
+    """Read the base table with one more column, whose values repeat to fill it; return its code."""
 
     def extra(values, **options):
         problem = read_problem(read(BASE.assign(extra=np.resize(values, 60))), "kind", **options)
-        return next((column for column in problem.columns if column.name == "extra"), None)
+        return problem.encoder.codes_.get("extra")
 
     return extra
 
@@ -150,8 +150,11 @@ def test_codes_that_are_mostly_digits_are_categories(extra, codes):
 )
 def test_a_mark_among_numbers_is_a_level(read, mark, rows, value):
     problem = read_problem(read(BASE.assign(extra=np.where(rows, mark, (N / 8).astype(str)))), "kind")
-    assert problem.X[:, 0].tolist() == np.where(rows, value or problem.columns[0].median, N / 8).tolist()
-    assert problem.X[:, 1].tolist() == rows.tolist()
+    assert (
+        problem.X[:, 0].tolist()
+        == np.where(rows, value or problem.encoder.codes_["extra"].median, N / 8).tolist()
+    )
+    assert problem.X[:, -3].tolist() == rows.tolist()
 
 
 @pytest.mark.parametrize(
@@ -187,18 +190,48 @@ def test_a_slip_is_named_and_categories_settle_it(extra, cells):
     ],
     ids=lambda values: values[0],
 )
-def test_distinct_categories_are_kept(read, values):
-    columns = read_problem(read(BASE.assign(extra=np.resize(values, 60))), "kind").columns
-    matrix, _ = feature_matrix(read(pd.DataFrame({"extra": values, "x": 1}), "extra"), columns[:1], ".")
-    assert matrix.shape[1] == len(values)
-    assert (matrix @ matrix.T).tolist() == np.eye(len(values)).tolist()
+def test_distinct_categories_are_kept(extra, values):
+    assert len(extra(values).known) == len(values)
 
 
-def test_words_are_merged_and_dates_left_out_unless_named_as_categories(extra):
-    for values, merged in ((["Yes", "yes", "No", "NO"], ("no", "yes")), (["3 Jan 24", "1/2/2024"], None)):
-        assert getattr(extra(values), "categories", None) == merged
-        assert len(extra(values, categories=["Extra"]).categories) == len(values)
-    assert extra([f"{day}/1/24" for day in range(1, 21)]) is None
+def test_words_are_merged_and_dates_read_unless_named_as_categories(extra):
+    words, dates = ["Yes", "yes", "No", "NO"], ["3 Jan 24", "13/2/2024"]
+    assert extra(words).known == ("no", "yes") and "year" in extra(dates).parts
+    for values in (words, dates):
+        assert len(extra(values, categories=["Extra"]).known) == len(values)
+
+
+@pytest.mark.parametrize(
+    ("cells", "default"),
+    [
+        (["3/4/2024", "13/4/2024"], None),
+        (["4/3/24", "4/13/24"], "day-first"),
+        (["3.4.2024", "5.4.2024"], None),
+        (["4/3/2024", "4/5/2024"], "month-first"),
+        (["2024/4/3", "13/4/2024"], None),
+        (["2024-04-03T00:00+02:00", "soon"], "day-first"),
+        (["April 3, 2024", "5 Apr 24"], None),
+    ],
+)
+def test_every_spelling_of_the_third_of_april(read, cells, default):
+    table = read(BASE.assign(extra=np.resize(cells, 60)))
+    assert read_dates(table, "extra", date_order(table, "extra", default))[0] == np.datetime64("2024-04-03")
+
+
+def test_dates_that_read_both_ways_are_refused(extra):
+    with pytest.raises(TableError, match=r"Row 2, column 'extra'.*--dates day-first"):
+        extra(["3/4/2024", "5/4/2024"])
+    assert extra(["3/4/2024", "5/4/2024"], dates="day-first").fill[0] == pytest.approx(2024.26, abs=0.01)
+    with pytest.raises(TableError, match=r"Row 3.*month first, but row 2 has the day first"):
+        extra(["13/4/2024", "4/13/2024"])
+
+
+def test_short_texts_are_left_out_unless_named(extra, caplog):
+    names = [f"item {n}" for n in N]
+    assert extra(names) is None and "--text keeps it" in caplog.text
+    assert extra(names, text=["extra"], text_model="tfidf").width > 1
+    with pytest.raises(TableError, match="both --categories and --text"):
+        extra(names, text=["extra"], categories=["extra"])
 
 
 def test_case_in_labels(read):
@@ -276,7 +309,8 @@ class Constant:
 @pytest.fixture
 def predict(read):
     frame = BASE.assign(color=np.resize(["red", "green"], 60))
-    model = TableModel(Constant(), read_problem(read(frame), "kind").columns, None, (4,))
+    problem = read_problem(read(frame), "kind")
+    model = TableModel(Constant(), problem.columns, None, (4,), problem.encoder)
     return lambda **changed: predict_table(model, read(frame.assign(**changed), "mass"))
 
 

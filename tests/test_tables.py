@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from jaxssl.tables.cells import TableError
-from jaxssl.tables.columns import feature_matrix
 from jaxssl.tables.formats import read_table, write_table
 from jaxssl.tables.labeling import read_problem
+from jaxssl.tables.matrix import apply_features
 from jaxssl.tables.model import answer_columns
 from jaxssl.tables.numbers import parse
 
@@ -28,8 +28,8 @@ CLEAN = """id,mass,color,note,kind
 lines",
 00022,0.5,red,+44 20,
 """
-# color is green, color is red, mass with its median filled in
-X = [[0, 1, 1.5], [1, 0, -2.25], [0, 1, 1200.5], [1, 0, 1.5], [0, 1, 4], [0, 1, 0.5]]
+# color is red, mass with its median filled in, mass is missing
+X = [[1, 1.5, 0], [0, -2.25, 0], [1, 1200.5, 0], [0, 1.5, 1], [1, 4, 0], [1, 0.5, 0]]
 Y = [0, 1, 0, -1, -1, -1]
 SEMICOLONS = CLEAN.replace(",", ";").replace("soft;", "soft,")
 ADDED = {"predicted": list("abcdef"), "confidence": [0.5] * 6}
@@ -151,8 +151,8 @@ def test_numbers_survive_every_spelling():
 @pytest.mark.parametrize(
     ("text", "target", "X", "y"),
     [
-        ("2,3,1\n3,?,2\n0,5,?\n", "3", [[2, 3], [3, 4], [0, 5]], [0, 1, -1]),
-        ("p,x\ne,y\np,x\n?,y\n", "1", [[1, 0], [0, 1], [1, 0], [0, 1]], [1, 0, 1, -1]),
+        ("2,3,1\n3,?,2\n0,5,?\n", "3", [[2, 3, 0], [3, 4, 1], [0, 5, 0]], [0, 1, -1]),
+        ("p,x\ne,y\np,x\n?,y\n", "1", [[0], [1], [0], [1]], [1, 0, 1, -1]),
         ("0,1,2\n7,8,a\n5,6,b\n", "2", [[7, 8], [5, 6]], [0, 1]),
         ("400,410,kind\n7,8,a\n5,6,b\n", "kind", [[7, 8], [5, 6]], [0, 1]),
         ("2019,2020\n7,1\n5,2\n", "2020", [[7], [5]], [0, 1]),
@@ -195,9 +195,9 @@ def test_only_informative_columns_are_features(read, caplog):
         {
             "serial": n[::-1] + 100,
             "PatientId": n**2,
-            "day": [f"{1 + i % 3}/1/2024" for i in n],
-            "sale_date": 45000 + n**2,
             "remark": [f"seen {i} times" for i in n],
+            "label_next": n % 7,
+            "unfamiliar": ["yes", ""] * 15,
             "site": "north",
             "predicted": ["a", "b"] * 15,
             "confidence": n / 30,
@@ -210,29 +210,27 @@ def test_only_informative_columns_are_features(read, caplog):
         }
     )
     with caplog.at_level("INFO", "jaxssl"):
-        columns = read_problem(read(frame.to_csv()), "kind", ignore=["Skipped"]).columns
-    assert [column[:2] for column in columns] == [
-        ("acid", ""),
-        ("doors", ("2", "4", "5more")),
-        ("store_id", ("7", "80", "900")),
-        ("tick", ("", "1")),
-    ]
+        encoder = read_problem(read(frame.to_csv()), "kind", ignore=["Skipped"]).encoder
+    assert " ".join(encoder.get_feature_names_out()) == (
+        "acid doors=2 doors=4 doors=5more store_id=7 store_id=80 store_id=900 tick=1"
+    )
     assert all(repr(name) in caplog.text for name in frame.columns[:8])
 
 
 def test_new_rows_are_matched_by_name(read):
-    columns = read_problem(read(CLEAN), "kind").columns
+    problem = read_problem(read(CLEAN), "kind")
+    reading = problem.columns, problem.encoder, ".", None
     new = read("extra,MASS,color\nx,?,Green\ny,3,blue\nz,,\n", ["color", "mass"])
-    matrix, has_value = feature_matrix(new, columns, ".")
-    assert (matrix[:2].tolist(), has_value.tolist()) == ([[1, 0, 1.5], [0, 0, 3]], [True, True, False])
+    matrix, has_value, *_ = apply_features(new, *reading)
+    assert (matrix[:2].tolist(), has_value.tolist()) == ([[0, 1.5, 1], [0.5, 3, 0]], [True, True, False])
     with pytest.raises(TableError, match="'3 g' is not a plain number"):
-        feature_matrix(read("mass,color\n3 g,red\n", ["mass"]), columns, ".")
+        apply_features(read("mass,color\n3 g,red\n", ["mass"]), *reading)
 
 
 def test_answers_never_replace_a_column(read):
     table = read("confidence,predicted_2,kind\n1,a,a\n,b,\n")
-    added = answer_columns(table, np.array([True, False]), ["a"], np.array([0.123456]))
-    assert added == {"predicted_3": ["a", ""], "confidence_3": [0.1235, ""]}
+    added = answer_columns(table, np.array([True, False]), {"predicted": ["a"], "label_next": [1]})
+    assert added == {"predicted_3": ["a", ""], "label_next_3": [1, ""]}
 
 
 @pytest.mark.parametrize("variant", ["clean", "byte order mark", "CRLF", "empty rows", "title", "totals"])
@@ -310,7 +308,8 @@ def test_parquet_keeps_its_types(tmp_path):
     pq.write_table(source, tmp_path / "in.parquet")
     table = read_table(tmp_path / "in.parquet", ["kind"])
     problem = read_problem(table, "kind", ignore=["big"])
-    assert (problem.X.tolist(), problem.y.tolist()) == ([[1], [2], [3]], [0, 1, -1])
+    assert problem.encoder.kinds_ == {"7": "number", "at": "date"}
+    assert (problem.X[:, 0].tolist(), problem.y.tolist()) == ([1, 2, 3], [0, 1, -1])
     assert table.row_numbers.tolist() == [1, 2, 3]
     for name in ("out.parquet", "out.xlsx"):
         write_table(tmp_path / name, table, {"predicted": [1.0, 2.0, ""]})

@@ -58,7 +58,7 @@ def learn_features(
     for kind, plural in _PLURALS.items():
         if names := [name for name in encoder.kinds_ if encoder.kinds_[name] == kind]:
             notes.info(f"Read as {plural}: {listing(names)}.")
-    used = tuple(column for column in columns if column.name in encoder.kinds_)
+    used = tuple(each for each in columns if any(name in encoder.kinds_ for name in _names(each)))
     return _features(frame, used, encoder)
 
 
@@ -73,10 +73,10 @@ def _features(frame: Frame, columns: tuple[Column, ...], encoder: "TableEncoder"
     # Where there are only categories, a row of gaps is a combination like any other.
     has_value, counts = np.full(len(X), all(isinstance(each, CategoryColumn) for each in columns)), {}
     for column in columns:
-        name, code = column.name, encoder.codes_[column.name]
+        name, code = column.name, encoder.codes_.get(column.name)
         filled = ~gaps(frame.columns[name])
-        for mark in getattr(column, "marks", ()):
-            filled |= frame.columns[mark_name(name, mark)] == 1
+        for mark in _names(column)[1:]:
+            filled |= frame.columns[mark] == 1
         has_value |= filled
         if not filled.all():
             counts[name] = int((~filled).sum())
@@ -91,6 +91,11 @@ def _features(frame: Frame, columns: tuple[Column, ...], encoder: "TableEncoder"
             "A missing number gets the median of the column that the model learned from."
         )
     return Features(X, has_value, columns, encoder)
+
+
+def _names(column: Column) -> list[str]:
+    """What the encoder is given for this column: itself, and then its marks."""
+    return [column.name, *(mark_name(column.name, mark) for mark in getattr(column, "marks", ()))]
 
 
 def _reasons(left_out: Mapping[str, str]) -> list[str]:
