@@ -32,7 +32,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     It takes a pandas or polars DataFrame, an array, or a list of rows. Numbers stay as they are, with the
     median in their gaps and a 0/1 column that marks those. Categories become 0/1 columns, dates a few
-    numbers, and texts vectors. Ids and constants are left out. `transform` finds columns by name.
+    numbers, and texts vectors. In a table with text, numbers are divided by their standard deviation, so
+    that they don't drown it. Ids and constants are left out. `transform` finds columns by name.
 
     Args:
         kinds: For columns that would be misread or left out, their kinds by name: "number", "category",
@@ -93,12 +94,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             )
 
         codes = {name: _CODES[kind].fit(columns[name]) for name, kind in kinds.items() if kind != "text"}
+        units = {}
         if texts := [name for name in kinds if name not in codes]:
-            variances = [code(columns[name]).var(0) for name, code in codes.items()]
-            others = np.concatenate(variances) if variances else None
+            # Beside text, a column in large units would decide every distance.
+            blocks = {name: code(columns[name]) for name, code in codes.items()}
+            units = {name: _units(block) for name, block in blocks.items()}
+            others = sum((blocks[name] / units[name]).var(0).sum() for name in blocks) if blocks else None
             codes |= {name: TextCode.fit(columns[name], self.text_model, others) for name in texts}
         self.kinds_, self.left_out_, self.codes_ = kinds, left_out, {name: codes[name] for name in kinds}
-        self.fitted_text_model_ = os.fspath(self.text_model)
+        self.units_, self.fitted_text_model_ = units, os.fspath(self.text_model)
         self.n_features_in_ = len(frame.columns)
         vars(self).pop("feature_names_in_", None)
         if frame.named:
@@ -114,7 +118,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             moved = os.fspath(self.text_model) not in (self.fitted_text_model_, "auto", "tfidf")
             if moved and isinstance(code, TextCode) and isinstance(code.model, SentenceModel):
                 code = code._replace(model=code.model.moved_to(self.text_model))
-            blocks.append(code(values))
+            blocks.append(code(values) / self.units_.get(name, 1))
         return np.hstack(blocks, dtype=np.float64)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -180,6 +184,12 @@ def _read(name: str, raw: np.ndarray, kind: Kind) -> np.ndarray:
             form = " such as 2024-12-31" * (kind == "date")
             raise ValueError(f"Column {name!r} must hold {kind}s{form}, but holds {strays[0]!r}.")
     return values
+
+
+def _units(block: np.ndarray) -> np.ndarray:
+    """Each column's standard deviation, or 1 for a 0/1 column."""
+    spread = block.std(0)
+    return np.where(np.isin(block, (0, 1)).all(0) | (spread == 0), 1, spread)
 
 
 def _labeled_rows(y: Any) -> np.ndarray:

@@ -129,7 +129,7 @@ def _upgraded_table(fields: dict[str, Any], arrays: Mapping[str, np.ndarray]) ->
             for each in (name, *(f"{name} = {mark}" for mark in marks)):
                 codes[each], kinds[each] = _known("NumberCode")(old["median"], False), "number"
     encoder = _known("TableEncoder")()
-    vars(encoder).update(codes_=codes, kinds_=kinds, left_out_={}, fitted_text_model_="auto")
+    vars(encoder).update(codes_=codes, kinds_=kinds, left_out_={}, units_={}, fitted_text_model_="auto")
     vars(encoder).update(n_features_in_=len(codes), feature_names_in_=np.array(list(codes), object))
     rest = {key: decode(item, arrays) for key, item in fields.items() if key != "columns"}
     return _known("TableModel")(**rest, columns=tuple(columns), encoder=encoder)

@@ -5,18 +5,18 @@ import warnings
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy.fft
 
 from jaxssl.extras import MissingExtraWarning, install_hint
 from jaxssl.frames.codes import flagged
 from jaxssl.frames.sentences import DEFAULT_MODEL, SentenceModel, has_extra
 from jaxssl.frames.words import WordModel
 
-_LEAST_AXES, _MOST_AXES = 24, 48
-_LEAD = 3
+_AXES, _SHARE = 64, 0.3
 
 
 class TextCode(NamedTuple):
-    """The text's vector, or its leading principal components. A gap gets the mean."""
+    """The text's vector, narrowed if it stands beside other columns. A gap gets the mean."""
 
     model: SentenceModel | WordModel
     mean: np.ndarray
@@ -24,8 +24,8 @@ class TextCode(NamedTuple):
     flags_gaps: bool
 
     @classmethod
-    def fit(cls, values: np.ndarray, source: str | os.PathLike[str], others: np.ndarray | None) -> Self:
-        """`others` holds the variances of the table's features that are not text, if there are any."""
+    def fit(cls, values: np.ndarray, source: str | os.PathLike[str], others: float | None) -> Self:
+        """`others` is the total variance of the table's features that are not text, if there are any."""
         texts = sorted(set(values) - {""})
         model = _model(source, texts)
         vectors = model.embed(texts)
@@ -66,16 +66,15 @@ def _model(source: str | os.PathLike[str], texts: list[str]) -> SentenceModel | 
     return SentenceModel.find(DEFAULT_MODEL if source == "auto" else source)
 
 
-def _axes(centered: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Once standardized, a block counts by its width, so beside other columns a text must be narrow.
+def _axes(centered: np.ndarray, others: float) -> np.ndarray:
+    """The leading principal axes, turned so that the new columns have about the same variance.
 
-    Unstandardized it counts by its variance, and there it is made to lead. A learner that tries both, as
-    AutoClassifier does, can then follow the text or the other columns.
+    Standardizing then keeps the text's geometry, and does not blow up its weakest axes. It also lets the text
+    count by its width, and so lead, whereas as given the other columns lead. A learner that tries both, as
+    AutoClassifier does, can follow either.
     """
     variances, axes = np.linalg.eigh(centered.T @ centered / len(centered))
-    # Axes beyond the texts' rank hold only rounding, which standardizing would blow up.
-    rank = np.count_nonzero(variances > 1e-9)
-    width = min(np.clip(len(others), _LEAST_AXES, _MOST_AXES), rank)
+    width = np.clip(np.count_nonzero(variances > 1e-9), 1, _AXES)
     variances, axes = variances[::-1][:width], axes[:, ::-1][:, :width]
-    signs = np.sign(axes[np.abs(axes).argmax(0), np.arange(width)])
-    return axes * signs * _LEAD * np.sqrt(others.sum() / (variances.sum() or 1))
+    axes = axes * np.sign(axes[np.abs(axes).argmax(0), np.arange(width)])
+    return scipy.fft.idct(axes, norm="ortho") * np.sqrt(_SHARE * others / max(variances.sum(), 1e-9))
