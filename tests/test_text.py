@@ -107,3 +107,13 @@ def test_a_saved_model_names_only_the_hub_or_a_local_folder(source, revision, mo
     monkeypatch.delattr(sentences, "_open")
     with pytest.raises(ValueError, match="not local, nor on the hub"):
         SentenceModel(source, revision, "").embed(TEXTS)
+
+
+def test_a_text_leads_only_once_the_columns_are_standardized():
+    words = np.random.default_rng(0).choice(
+        [f"{a}{b}x" for a in "abcdefghij" for b in "klmnopqrst"], (100, 6)
+    )
+    frame = pd.DataFrame({"cents": 1e6 * np.sin(range(100)), "message": list(map(" ".join, words))})
+    number, *text = TableEncoder(text_model="tfidf").fit_transform(frame).var(0)
+    assert (number, sum(text), len(text)) == (pytest.approx(1), pytest.approx(0.3), 64)
+    assert max(text) < 3 * min(text)
