@@ -113,6 +113,19 @@ def advice(name: str, X: np.ndarray, y: np.ndarray) -> Iterator[dict]:
         yield record
 
 
+def first_labels(name: str, X: np.ndarray, y: np.ndarray) -> Iterator[dict]:
+    """From no labels, 30 rows from `label_first` against 30 at random."""
+
+    def error(rows: np.ndarray) -> float:
+        labeled = np.isin(np.arange(len(y)), rows)
+        return np.mean(fit(X, y, labeled).transduction_ != y, where=~labeled)
+
+    advised, random = error(jaxssl.AutoClassifier().label_first(X, 30)), np.random.default_rng(0)
+    for draw in range(FURTHER_DRAWS):
+        drawn = error(random.choice(len(y), 30, replace=False))
+        yield {"data set": name, "draw": draw, "30 random": drawn, "30 advised": advised}
+
+
 def run(report: Report, experiment: Callable, names: list[str]) -> pd.DataFrame:
     records = []
     for name, (X, y) in report.datasets(names):
@@ -148,6 +161,7 @@ def main() -> None:
     table = run(report, beside_supervised, FURTHER).groupby("labeling", sort=False).mean()
     report.table("labelings", text(table, mean=False), "Error (%) with other labelings; mean over data sets.")
     report.table("advice", text(run(report, advice, FURTHER)), "Error (%) after labeling more rows.")
+    report.table("first", text(run(report, first_labels, FURTHER)), "Error (%) from the first 30 labels.")
     report.finish()
 
 

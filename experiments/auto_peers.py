@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
@@ -38,6 +39,8 @@ def errors(X: np.ndarray, y: np.ndarray, masks: np.ndarray) -> Callable[[], dict
         "1-NN": functools.partial(supervised, KNeighborsClassifier(1)),
         "logistic": functools.partial(supervised, LogisticRegression()),
         "SVM": functools.partial(supervised, SVC(C=10)),
+        "random forest": functools.partial(supervised, RandomForestClassifier(random_state=0)),
+        "extra trees": functools.partial(supervised, ExtraTreesClassifier(random_state=0)),
         "self-training": functools.partial(semi_supervised, SelfTrainingClassifier(LogisticRegression())),
         "label spreading": functools.partial(
             semi_supervised, LabelSpreading("knn", n_neighbors=10, alpha=0.9)

@@ -118,6 +118,45 @@ def test_advised_rows_teach_more_than_random_ones():
     assert np.mean(advised) < 0.8 * np.mean(drawn)
 
 
+def test_rows_advised_before_any_label_teach_more_than_random_ones():
+    advised, drawn = [], []
+    for seed in range(8):
+        random = np.random.default_rng(seed)
+        cluster = np.arange(N) % 12
+        X, y = 4 * random.normal(size=(12, 4))[cluster] + random.normal(size=(N, 4)), cluster % 3
+        first = jaxssl.AutoClassifier().label_first(X, 15)
+        assert len(set(first)) == 15
+        for errors, rows in (advised, first), (drawn, random.choice(N, 15, replace=False)):
+            partial = np.where(np.isin(np.arange(N), rows), y, -1)
+            errors.append(error(fit(X, partial), y, partial))
+    assert np.mean(advised) < 0.5 * np.mean(drawn)
+    assert sorted(cluster[jaxssl.AutoClassifier().label_first(X[cluster], 15)]) == list(range(12))
+    with pytest.raises(ValueError, match="n_rows must be a whole number"):
+        jaxssl.AutoClassifier().label_first(X, 0)
+
+
+def test_a_class_that_nobody_labeled_is_noticed():
+    X, y = blobs(N, classes=4, gap=6)
+    unfamiliar = fit(X, first_labels(y, [8, 8, 8, 0])).report_.unfamiliar
+    assert np.mean(y[unfamiliar] == 3) > 0.9 and len(unfamiliar) > 40
+    X, y = blobs(N, gap=6)
+    assert len(fit(X, first_labels(y, 8)).report_.unfamiliar) < 6
+
+
+def test_weighing_classes_alike_finds_more_of_the_rare_ones():
+    y, missed, estimates = np.repeat([0, 1, 2], [144, 18, 18]), [], []
+    partial = first_labels(y, [24, 4, 4])
+    for seed in range(10):
+        X = np.random.default_rng(seed).normal(size=(N, 4)) + 2 * np.eye(3, 4)[y]
+        models = [jaxssl.AutoClassifier(class_weight=weight).fit(X, partial) for weight in (None, "balanced")]
+        missed.append(
+            [np.mean([error(model, y, np.where(y == k, partial, 0)) for k in range(3)]) for model in models]
+        )
+        estimates.append(models[1].report_.error)
+    plain, balanced = np.mean(missed, 0)
+    assert balanced < plain - 0.03 and np.mean(estimates) == pytest.approx(balanced, abs=0.08)
+
+
 def test_a_long_wide_table_goes_through_landmarks_votes_and_principal_axes(monkeypatch):
     monkeypatch.setattr("jaxssl.methods.auto.views.MAX_LANDMARKS", 130)
     monkeypatch.setattr("jaxssl.methods.auto.folds.MAX_CENTERS", 24)
@@ -131,11 +170,14 @@ def test_a_long_wide_table_goes_through_landmarks_votes_and_principal_axes(monke
 
 
 def test_the_report_reads_with_the_users_row_names():
-    report = Report(0.125, (0.05, 0.25), 0.2, "yes", np.arange(12), np.arange(0), np.array([3, 1]))
+    report = Report(
+        0.125, (0.05, 0.25), 0.2, "yes", np.arange(12), np.arange(0), np.array([3, 1]), np.array([2])
+    )
     assert "12.5% (90% interval 5.0% to 25.0%)" in str(report) and "label next: 3, 1" in str(report)
     lines = report.describe("abcdefghijkl").splitlines()
     assert [line.split(": ")[1] for line in lines[2:]] == [
         "a, b, c, d, e, f, g, h, i, j and 2 more",
         "none",
+        "c",
         "d, b",
     ]

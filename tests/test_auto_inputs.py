@@ -113,6 +113,14 @@ def test_thresholds_on_one_column_among_fifty():
 
 
 @pytest.mark.slow
+def test_two_columns_among_fifty_that_decide_only_together():
+    X = np.random.default_rng(0).normal(size=(800, 50))
+    y = (X[:, 3] * X[:, 40] > 0).astype(int)
+    partial = first_labels(y, 40)
+    assert error(fit(X, partial), y, partial) < 0.15
+
+
+@pytest.mark.slow
 def test_more_labels_keep_helping():
     X = np.random.default_rng(0).random((14_000, 2))
     y = np.floor(12 * X).sum(1).astype(int) % 2

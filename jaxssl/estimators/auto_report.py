@@ -33,7 +33,7 @@ class Report(NamedTuple):
     label_next: np.ndarray
     """Unlabeled rows whose labels should help most, the best first."""
     unfamiliar: np.ndarray | None = None
-    """Unlabeled rows that are unlike every class, the strangest first. They may be of a class with no label."""
+    """Unlabeled rows that are unlike every class, the strangest first. Their class may have no label."""
 
     def describe(self, row_names: Sequence | None = None) -> str:
         """Return the report as text, calling the row at position i `row_names[i]`."""

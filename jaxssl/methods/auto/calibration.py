@@ -93,10 +93,10 @@ def calibrate(
         """
 
         # Against a weak slope, a full offset would hand every row to one class on a slight shift.
-        firmness = doubt * jnp.minimum(slope / usual_slope(len(given)), 1)
+        firmness = jnp.minimum(slope / usual_slope(len(given)), 1)
 
         def offsets(shares: Array) -> Array:
-            return lean * jnp.log(given) + allowance + firmness * jnp.log(shares / given)
+            return lean * jnp.log(given) + firmness * (allowance + doubt * jnp.log(shares / given))
 
         def step(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
             shares, boost = state
@@ -105,7 +105,7 @@ def calibrate(
             trust = 1 - _CLEAR_SHIFT / (_CLEAR_SHIFT + (shift**2).sum())
             named = mean_over(jax.nn.softmax(_DECISIVE * (logits + boost)), real) + eps
             boost += jnp.log(((1 - doubt) * given / 2 + eps**2) / named) / _DECISIVE
-            return given + trust * shift, jnp.clip(boost, 0, _MOST_BOOST)
+            return given + trust * shift, jnp.clip(boost, 0, firmness * _MOST_BOOST)
 
         shares, boost = jax.lax.fori_loop(0, _EM_STEPS, step, (given, jnp.zeros_like(given)))
         return given + doubt * (shares - given), offsets(shares) + boost

@@ -10,7 +10,7 @@ from jaxssl.features.labels import Labels
 from jaxssl.methods.auto.views import STANDARDIZED, Sample, distances, neighborhood, project
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul
-from jaxssl.numerics.rows import Mask, Rows, copy_groups, row_keys
+from jaxssl.numerics.rows import Mask, Rows, copy_groups
 
 N_FOLDS = 5
 MAX_CENTERS = 400
@@ -74,7 +74,7 @@ class Folds(NamedTuple):
 @jit
 def make_folds(X: Rows, labels: Labels, sample: Sample, mask: Mask = None) -> Folds:
     """Deal each class's labels to the folds by the rows' content, so that their order doesn't matter."""
-    c, distinct = labels.targets.shape[1], _distinct(X, labels, mask)
+    c, distinct = labels.targets.shape[1], _distinct(X, labels, sample.keys, mask)
     rows, classes, worth, _ = (a[:MAX_FITTED] for a in distinct)
     entries, runs = jnp.arange(len(rows)), jnp.arange(N_FOLDS + 1)[:, None]
     targets = (worth > 0)[:, None] * jax.nn.one_hot(classes, c, dtype=X.dtype)
@@ -96,9 +96,9 @@ def make_folds(X: Rows, labels: Labels, sample: Sample, mask: Mask = None) -> Fo
     return Folds(rows, targets, fold, worth, weights, shares, distinct, unlabeled, Z)
 
 
-def _distinct(X: Rows, labels: Labels, mask: Mask) -> Distinct:
+def _distinct(X: Rows, labels: Labels, keys: Float[Array, "n"], mask: Mask) -> Distinct:
     size, c = labels.targets.shape
-    by_key = jnp.argsort(jnp.where(labels.present, row_keys(X, mask)[labels.rows], jnp.inf))
+    by_key = jnp.argsort(jnp.where(labels.present, keys[labels.rows], jnp.inf))
     rows, targets, present = (
         labels.rows[by_key],
         labels.targets[by_key].astype(X.dtype),

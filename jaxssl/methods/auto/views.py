@@ -8,7 +8,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxssl.features.scaling import Scaler, fit_scaler
 from jaxssl.numerics import lapack
-from jaxssl.numerics.blocks import block_size, sum_blocks
+from jaxssl.numerics.blocks import block_size, map_blocks, sum_blocks
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.distances import squared_distances
 from jaxssl.numerics.linalg import matmul, reciprocal, scattered
@@ -54,6 +54,8 @@ class Sample(NamedTuple):
     """Each column's least and greatest value."""
     variety: Float[Array, "d"]
     """The share of rows that differ from the column's more common limit."""
+    keys: Float[Array, "n"]
+    """For every row of the table, a number that looks random but depends on its content alone."""
 
 
 @jit
@@ -63,17 +65,18 @@ def survey(X: Rows, mask: Mask = None) -> Sample:
     is_real = jnp.ones(n, bool) if mask is None else jnp.asarray(mask)
     m = min(n if d <= MAX_COLUMNS else max(n, MAX_COLUMNS), MAX_LANDMARKS)
     count, place = is_real.sum(), jnp.arange(m)
-    real = place < count
+    real, keys = place < count, row_keys(X, mask)
     spaced = jnp.where(count > m, place * (count // m) + place * (count % m) // m, place * real)
-    rows = jnp.argsort(jnp.where(is_real, row_keys(X, mask), jnp.inf))[spaced]
+    rows = jnp.argsort(jnp.where(is_real, keys, jnp.inf))[spaced]
 
     limits, variety = _limits(X, is_real)
-    standardized = fit_scaler(X, mask, standardize=True).factor
-    spread = reciprocal(standardized)
-    given = jnp.full_like(spread, reciprocal(spread.max()))
+    scaler = fit_scaler(X, mask, standardize=True)
+    standardized = scaler.factor
+    center = column_means(X, mask) if isinstance(X, SparseMatrix) else scaler.center
+    given = jnp.full_like(standardized, reciprocal(reciprocal(standardized).max()))
     # A rare category has a tiny variance. Measured among the rows that have it, it is not blown up.
     factors = jnp.stack([given, standardized * jnp.sqrt(jnp.minimum(2 * variety, 1)), standardized])
-    scalers = Scaler(jnp.broadcast_to(column_means(X, mask), factors.shape), factors)
+    scalers = Scaler(jnp.broadcast_to(center, factors.shape), factors)
     views = _fit_axes(_keep_rows(X, rows, real), real, scalers)
 
     Z = project(views, X, rows)
@@ -82,7 +85,7 @@ def survey(X: Rows, mask: Mask = None) -> Sample:
     turns /= jax.vmap(radius, (0, None))(matmul(Z, turns), real)[:, None, None]
     views, Z = views._replace(projection=matmul(views.projection, turns)), matmul(Z, turns)
     centers = _k_means(views, X, is_real, Z, distinct) if n > m else None
-    return Sample(rows, real, distinct, views, Z, centers, limits, variety)
+    return Sample(rows, real, distinct, views, Z, centers, limits, variety, keys)
 
 
 def project(views: View, X: Rows, rows: Int[Array, "b"]) -> Float[Array, "views b q"]:
@@ -104,7 +107,7 @@ def distances(
         return jnp.sqrt(jnp.where(squared > 256 * jnp.finfo(A.dtype).eps, squared, 0))
 
     def by_column() -> Array:
-        return jax.lax.map(lambda row: jnp.abs(row - B).sum(1), A, batch_size=_MANHATTAN_ROWS)
+        return map_blocks(lambda rows: jnp.abs(A[rows, None] - B).sum(2), len(A), _MANHATTAN_ROWS)
 
     return euclidean() if manhattan is False else jax.lax.cond(manhattan, by_column, euclidean)
 
