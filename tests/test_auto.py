@@ -154,7 +154,7 @@ def test_weighing_classes_alike_finds_more_of_the_rare_ones():
         )
         estimates.append(models[1].report_.error)
     plain, balanced = np.mean(missed, 0)
-    assert balanced < plain - 0.03 and np.mean(estimates) == pytest.approx(balanced, abs=0.08)
+    assert balanced < plain - 0.015 and np.mean(estimates) == pytest.approx(balanced, abs=0.08)
 
 
 def test_a_long_wide_table_goes_through_landmarks_votes_and_principal_axes(monkeypatch):

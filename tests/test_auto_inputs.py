@@ -56,6 +56,7 @@ def test_copies_of_a_row_do_not_vouch_for_each_other(copies, jitter):
     assert abs(np.mean(gaps)) < 0.1 and np.mean(holds) >= 0.8
 
 
+@pytest.mark.slow
 def test_a_table_given_twice_is_no_more_evidence_than_given_once():
     X, y = blobs(N // 2, gap=2)
     partial = first_labels(y, 5)

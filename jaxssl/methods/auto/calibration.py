@@ -18,7 +18,7 @@ _SLIP = 0.02  # the chance that a label is arbitrary, so that one wrong label ca
 _ALLOWANCE, _MOST_BOOST = 2.0, 2.0  # in log odds
 _DECISIVE = 4  # a softmax this much sharper stands in for choosing the likeliest class
 _EM_STEPS = 16
-_CLEAR_SHIFT = 0.025  # a squared shift of the shares that is half believed
+_CLEAR_SHIFT = 0.012  # a squared shift of the shares that is half believed
 
 
 class Calibration(NamedTuple):
@@ -96,7 +96,9 @@ def calibrate(
         firmness = jnp.minimum(slope / usual_slope(len(given)), 1)
 
         def offsets(shares: Array) -> Array:
-            return lean * jnp.log(given) + firmness * (allowance + doubt * jnp.log(shares / given))
+            return (
+                lean * jnp.log(given) + firmness * allowance + firmness**0.5 * doubt * jnp.log(shares / given)
+            )
 
         def step(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
             shares, boost = state
