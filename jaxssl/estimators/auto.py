@@ -19,15 +19,17 @@ from jaxssl.methods.auto.views import survey
 
 
 class AutoClassifier(Classifier):
-    """Label a table from a few labeled rows, with nothing to choose.
+    """Label a table from a few labeled rows, with nothing to tune.
 
     It averages kernel ridge fits, each weighed by how well it predicts held-out labels: 45 on fixed kernels,
     and four in learned metrics, of which two seek the few columns that decide. It estimates the classes'
     shares from the unlabeled rows. The recipe is this library's own. Up to 2,500 rows it costs O(n³), in
     three Cholesky factorizations; beyond, k-means centers stand for the rows, and the cost is linear in n.
 
-    After `fit`, `transduction_` holds every row's class and `label_distributions_` its probabilities, with
-    given labels kept. `report_` holds the estimated error with its interval, and rows that deserve a look.
+    Attributes:
+        transduction_: Every row's class, with given labels kept.
+        label_distributions_: Every row's probability of each class.
+        report_: The estimated error with its interval, and rows that deserve a look.
 
     >>> import jaxssl
     >>> X, y = jaxssl.datasets.load("wine")

@@ -13,7 +13,7 @@ from jaxssl.numerics.linalg import matmul
 
 _LOG_SLOPES = np.linspace(np.log(0.25), np.log(100), 24)
 _SPREAD_BELOW, _SPREAD_ABOVE = 0.8, 0.4  # of the log slope: a few labels may lower it more than raise it
-_LEANS, _LEAN_SPREAD = np.linspace(0, 1.2, 7), 0.2
+_LEANS, _LEAN_SPREAD = np.linspace(0, 1.2, 7), 0.2  # how much of the log shares is added to the scores
 _SLIP = 0.02  # the chance that a label is arbitrary, so that one wrong label can't decide anything
 _ALLOWANCE, _MOST_BOOST = 2.0, 2.0  # in log odds
 _DECISIVE = 4  # a softmax this much sharper stands in for choosing the likeliest class
@@ -58,23 +58,15 @@ def calibrate(
     """
     dtype, eps = scores.dtype, jnp.finfo(scores.dtype).eps
     given = jnp.maximum(folds.shares, eps)
-    log_slopes, leans, held_out = (
-        jnp.asarray(_LOG_SLOPES, dtype),
-        jnp.asarray(_LEANS, dtype),
-        folds.held_out(scores),
-    )
+    log_slopes, leans = jnp.asarray(_LOG_SLOPES, dtype), jnp.asarray(_LEANS, dtype)
+    held_out = folds.held_out(scores)
     by_label = jax.lax.map(
         lambda lean: log_likelihoods(held_out, folds.targets, lean * jnp.log(given)), leans
     )
     weights = folds.test_weights * matmul(folds.targets, len(given) * given)
     gap = _LOG_SLOPES - np.log(usual_slope(len(given)))
-    prior = (
-        -(
-            (gap / np.where(gap < 0, _SPREAD_BELOW, _SPREAD_ABOVE)) ** 2
-            + (_LEANS[:, None] / _LEAN_SPREAD) ** 2
-        )
-        / 2
-    )
+    gap /= np.where(gap < 0, _SPREAD_BELOW, _SPREAD_ABOVE)
+    prior = -(gap**2 + (_LEANS[:, None] / _LEAN_SPREAD) ** 2) / 2
     posterior = jax.nn.softmax(matmul(by_label, weights.T) + prior[..., None].astype(dtype), (0, 1))
     slope, lean = jnp.exp(matmul(log_slopes, posterior.sum(0))), matmul(leans, posterior.sum(1))
 
@@ -96,9 +88,8 @@ def calibrate(
         firmness = jnp.minimum(slope / usual_slope(len(given)), 1)
 
         def offsets(shares: Array) -> Array:
-            return (
-                lean * jnp.log(given) + firmness * allowance + firmness**0.5 * doubt * jnp.log(shares / given)
-            )
+            fixed = lean * jnp.log(given) + firmness * allowance
+            return fixed + firmness**0.5 * doubt * jnp.log(shares / given)
 
         def step(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
             shares, boost = state

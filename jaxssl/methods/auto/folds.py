@@ -18,6 +18,7 @@ MAX_FITTED = 2500
 NEAR_COPY = 0.05
 """Rows are near copies if they are this share of the usual distance between neighbors apart, or less."""
 _NEIGHBORS = 20
+_LARGE_PRIME = 7919
 
 
 class Distinct(NamedTuple):
@@ -109,6 +110,9 @@ def _distinct(X: Rows, labels: Labels, keys: Float[Array, "n"], mask: Mask) -> D
     first = present & (jnp.full((size, c), size).at[group, classes].min(entries)[group, classes] == entries)
     worth = jnp.where(first, counts[group, classes] / counts.sum(1)[group], 0)
     rank = jnp.cumsum(first[:, None] * targets, 0)[entries, classes].astype(int)
+    # Rows with neighboring keys lie in thin slices of the table. If only some are fitted, they must not.
+    sizes = jnp.maximum(jax.ops.segment_sum(first.astype(int), classes, c), 1)
+    rank = jnp.where(sizes.sum() > MAX_FITTED, rank * _LARGE_PRIME % sizes[classes], rank)
     turn = jnp.argsort(jnp.where(first, rank, size + 1) * c + classes)
     return Distinct(
         jnp.where(first, rows, rows[0])[turn],

@@ -135,11 +135,12 @@ def merge(
         mixture.on_sample
     )
     rows, fitted = jnp.where(sample.real, sample.rows, -1), None
-    if (
-        sample.centers is None and voting is None
-    ):  # then the sample is the whole table, scored as new rows are
+    # Then the sample is the whole table, and was scored just as new rows are.
+    if sample.centers is None and voting is None:
         fitted = jnp.zeros((len(X), len(first.intercept)), on_sample.dtype)
         fitted = fitted.at[sample.rows].add(sample.real[:, None] * on_sample[0])
+    reached = kernels.reached.any(0)
+    summary = Summary(folds, mixture.held_out, on_sample, mixture.shares, rows, has_copy[0], reached, *advice)
     return AutoModel(
         views=sample.views,
         landmarks=kernels.landmarks,
@@ -153,16 +154,7 @@ def merge(
         votes=votes,
         copies=tuple(copies),
         fitted=fitted,
-        summary=Summary(
-            folds,
-            mixture.held_out,
-            on_sample,
-            mixture.shares,
-            rows,
-            has_copy[0],
-            kernels.reached.any(0),
-            *advice,
-        ),
+        summary=summary,
     )
 
 
@@ -185,9 +177,8 @@ def predict(model: AutoModel, X: Rows) -> tuple[Float[Array, "n c"], Bool[Array,
     def in_block(rows: Array) -> tuple[Array, Array]:
         Z = project(model.views, X, rows)
         fixed, reached = jax.lax.map(in_view, (Z, model.landmarks, model.coef, model.reach))
-        scores = (
-            fixed.sum(0) + model.intercept + metric_scores(model.metrics, ranks, Z[STANDARDIZED], X, rows)
-        )
+        scores = fixed.sum(0) + model.intercept
+        scores += metric_scores(model.metrics, ranks, Z[STANDARDIZED], X, rows)
         if votes:
             scores += vote_scores(votes, Z, len(model.intercept))
         chances = probabilities(model.calibration, scores)
