@@ -56,6 +56,7 @@ def test_copies_of_a_row_do_not_vouch_for_each_other(copies, jitter):
     assert abs(np.mean(gaps)) < 0.1 and np.mean(holds) >= 0.8
 
 
+@pytest.mark.slow
 def test_a_table_given_twice_is_no_more_evidence_than_given_once():
     X, y = blobs(N // 2, gap=2)
     partial = first_labels(y, 5)
@@ -110,6 +111,14 @@ def test_thresholds_on_one_column_among_fifty():
         partial = first_labels(y, 5)
         errors.append(error(fit(X, partial), y, partial))
     assert np.mean(errors) < 0.1
+
+
+@pytest.mark.slow
+def test_two_columns_among_fifty_that_decide_only_together():
+    X = np.random.default_rng(0).normal(size=(800, 50))
+    y = (X[:, 3] * X[:, 40] > 0).astype(int)
+    partial = first_labels(y, 40)
+    assert error(fit(X, partial), y, partial) < 0.15
 
 
 @pytest.mark.slow
