@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxssl.features.labels import Labels
@@ -18,7 +17,7 @@ MOST_FOLDS = 10
 _FEWEST_FOLDS = 3
 _SAMPLE_ROWS = 256
 _SCORE_STEP = 0.3
-_KNOT_SHARES = np.array([NormalDist().cdf(_SCORE_STEP * step) for step in range(-8, 9)])
+_KNOT_SHARES = [NormalDist().cdf(_SCORE_STEP * step) for step in range(-8, 9)]
 
 
 class ColumnViews(NamedTuple):
@@ -76,9 +75,9 @@ def survey(X: Float[Array, "n d"], mask: Mask = None) -> Survey:
     picked, real = evenly(jnp.ones(len(X), bool) if mask is None else jnp.asarray(mask)[order], _SAMPLE_ROWS)
     sample = take(X, order[picked]).astype(scaler.center.dtype)
     ranked = jnp.sort(jnp.where(real[:, None], sample, jnp.inf), axis=0)
-    knots = ranked[(_KNOT_SHARES * real.sum()).astype(int)]
+    knots = ranked[(jnp.array(_KNOT_SHARES) * real.sum()).astype(int)]
     # Standardizing would blow up a rare category. This puts any column's two values 2 apart, if it has two.
-    rare = jnp.minimum(column_means((X != knots[len(knots) // 2]).astype(knots.dtype), mask), 0.5)
+    rare = jnp.minimum(column_means((knots[len(knots) // 2] != X).astype(knots.dtype), mask), 0.5)
     views = ColumnViews(scaler._replace(factor=scaler.factor * 2 * jnp.sqrt(rare * (1 - rare))), knots)
     points = views(sample)
     return Survey(views, order, points, real, jax.vmap(column_variances, (0, None))(points, real))
