@@ -118,12 +118,12 @@ def _judge(
     """Return the report, and the sorted misses on held-out labels, each over its row's doubt."""
     held_out, doubt, group = (each[: len(rows)] for each in summary[:3])
     copies = np.bincount(group)[group]
-    errors = np.abs(given - held_out)
+    centered = given - given[0] - (given - given[0]).mean()
+    # If all labels are on copies of one row, nothing is left to predict them from but each other.
+    errors = np.abs(given - held_out if group.any() else centered * len(rows) / (len(rows) - 1))
     error, misses = _root_mean_square(errors), errors / doubt
     distinct = len(rows) / copies.mean()  # copies are not independent trials
-    baseline = _root_mean_square(given - given[0] - (given - given[0]).mean()) * np.sqrt(
-        (len(rows) + 1) / (len(rows) - 1)
-    )
+    baseline = _root_mean_square(centered) * np.sqrt((len(rows) + 1) / (len(rows) - 1))
     report = RegressionReport(
         error,
         _interval(errors, distinct, n_unlabeled),
@@ -141,11 +141,12 @@ def _root_mean_square(values: np.ndarray) -> float:
 def _interval(errors: np.ndarray, count: float, n_unlabeled: int) -> tuple[float, float]:
     """A chi-squared interval, with fewer degrees of freedom the heavier the errors' tail."""
     error = _root_mean_square(errors)
-    # A few labels seldom show how heavy the tail is, so it is taken to be heavier than a normal one.
-    kurtosis = max(np.mean((errors / (error or 1)) ** 4), 3) + 2
-    freedom = max(2 / (kurtosis - 1) / (1 / count + (1 / n_unlabeled if n_unlabeled else 0)), 1)
-    low, high = error * np.sqrt(freedom / scipy.special.chdtri(freedom, [0.05, 0.95]))
-    return float(low), float(high)
+    # A few labels seldom show how heavy the tail is, and the folds' errors are not independent.
+    kurtosis = max(np.mean((errors / (error or 1)) ** 4), 3) + 6
+    freedom = max(2 / (kurtosis - 1) / (1 / count + (1 / n_unlabeled if n_unlabeled else 0)), 2)
+    low, high = np.sqrt(freedom / scipy.special.chdtri(freedom, [0.05, 0.95]))
+    # The worst miss may be the only one of its kind, so the low end does without it.
+    return float(low * _root_mean_square(np.sort(errors)[:-1])), float(high * error)
 
 
 def _bound(misses: np.ndarray, coverage: float) -> float:

@@ -10,10 +10,9 @@ from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import inner, matmul, reciprocal, root
 
-_STEPS, _STEP_SIZE = 20, 0.4
+_STEPS, _STEP_SIZE = 10, 0.6
 _PRIOR_SPREAD = 1.5
 _USUAL_PARTS = (0.5, 0.5, 0.1)  # the variances of the linear part, the curved part and the noise
-_TILT = 0.25
 
 
 @jit
@@ -39,16 +38,17 @@ def _most_probable(Z: Array, variances: Array, targets: Array, real: Array) -> F
     d, pairs, diagonal = Z.shape[1], real[:, None] * real, jnp.eye(len(Z), dtype=Z.dtype)
     Z = real[:, None] * (Z - matmul(real, Z) * reciprocal(real.sum()))
     explained = matmul(targets, Z) ** 2 * reciprocal((Z**2).sum(0) * real.sum())
-    prior = jnp.append(_TILT * jnp.log(explained + 0.01), jnp.log(jnp.array(_USUAL_PARTS, Z.dtype)))
+    # Half of the prior weight is spread evenly, and half goes to the columns that best fit a line alone.
+    weights = 1 / d + jax.nn.softmax(-real.sum() / 4 * jnp.log(1.001 - explained))
+    prior = jnp.log(jnp.append(weights, jnp.array(_USUAL_PARTS, Z.dtype)))
+    unit = reciprocal(matmul(weights, variances))
 
     def factors(logs: Array) -> Array:
-        weights = jnp.exp(logs[:d])
-        return jnp.sqrt(weights * reciprocal(matmul(weights, variances)))
+        return jnp.sqrt(jnp.exp(logs[:d]) * unit)
 
     def climb(step: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         logs, momentum, size = state
-        scales, (linear, curved, noise) = factors(logs), jnp.exp(logs[d:])
-        U = Z * scales
+        U, (linear, curved, noise) = Z * factors(logs), jnp.exp(logs[d:])
         products, lengths = inner(U, U), (U**2).sum(1)
         r = root(lengths[:, None] + lengths - 2 * products)
         decay = jnp.exp(-r)
@@ -61,7 +61,6 @@ def _most_probable(Z: Array, variances: Array, targets: Array, real: Array) -> F
         by_distance = -curved * decay * by_kernel / 2
         by_column = (U * matmul(linear * by_kernel - 2 * by_distance, U)).sum(0)
         by_column += 2 * matmul(by_distance.sum(1), U**2)
-        by_column -= by_column.sum() * scales**2 * variances  # the weights are rescaled to a fixed total
         by_part = (by_kernel * jnp.stack([products, matern, diagonal])).sum((1, 2)) * jnp.exp(logs[d:])
         slope = jnp.append(by_column, by_part) - (logs - prior) / _PRIOR_SPREAD**2
         momentum, size = 0.6 * momentum + 0.4 * slope, size + (slope**2 - size) / (step + 1)
