@@ -28,6 +28,7 @@ class AutoClassifier(Classifier, EncodingEstimator):
     three Cholesky factorizations; beyond, k-means centers stand for the rows, and the cost is linear in n.
 
     Attributes:
+        encoder_: The `TableEncoder` that read X, or None if X was a matrix of numbers with no gaps.
         transduction_: Every row's class, with given labels kept.
         label_distributions_: Every row's probability of each class.
         report_: The estimated error with its interval, and rows that deserve a look.
