@@ -1,5 +1,6 @@
 """The commands, from their arguments to their files."""
 
+import gc
 import os
 import re
 import shutil
@@ -246,6 +247,8 @@ def test_a_full_disk_names_the_output(no_fit, folder, capsys, output):
         status = run(f"label fruit.csv --target kind --output {output}")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    if output == "out.xlsx":
+        gc.collect()  # openpyxl leaves a scratch file open, which must not close under a later limit
     assert (status, capsys.readouterr().err) == (1, f"jaxssl: error: {output}: File too large.\n")
     assert os.listdir(folder) == ["fruit.csv"]
 

@@ -104,7 +104,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.kinds_, self.left_out_, self.codes_ = kinds, left_out, {name: codes[name] for name in kinds}
         self.units_, self.fitted_text_model_ = units, os.fspath(self.text_model)
         self.n_features_in_ = len(frame.columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if frame.named:
             self.feature_names_in_ = np.array(list(frame.columns), object)
         return self

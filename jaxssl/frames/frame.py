@@ -82,7 +82,9 @@ def _array_column(values: np.ndarray) -> np.ndarray:
         return values.astype(DATES if values.dtype.kind == "M" else float)
     import pandas as pd  # slow to import, and not needed for numbers
 
-    return np.where(pd.isna(values), None, values.astype(object))
+    values = values.astype(object)
+    values[pd.isna(values)] = None
+    return values
 
 
 def gaps(values: np.ndarray) -> np.ndarray:

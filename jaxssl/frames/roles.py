@@ -68,7 +68,7 @@ def why_useless(name: str, values: np.ndarray, kind: Kind, *, chosen: bool) -> s
 
 def follows_labels(values: np.ndarray, labeled: np.ndarray) -> bool:
     """Whether the unlabeled rows have a gap, or one default value, where the labeled rows have values."""
-    others, n_labeled = values[~labeled], np.count_nonzero(labeled)
+    others, n_labeled = values[~labeled], int(labeled.sum())
     if not len(others) or not n_labeled:
         return False
     theirs = 1 - np.count_nonzero(gaps(others)) / len(others)
