@@ -164,8 +164,15 @@ def test_a_matrix_is_not_encoded_and_a_sweep_of_a_frame_equals_the_fit():
     )
 
     numbers, masks = pd.DataFrame(matrix).add_prefix("c"), (np.ones((1, 48), bool), LABELED[None])
-    tables = matrix, numbers, numbers.assign(id=N), numbers.assign(verdict=LABELED * (CLASSES + 1))
-    assert [needs_encoding(model, table, *masks) for table in tables] == [False, False, True, True]
+    sparse = numbers.astype(pd.SparseDtype(float, 0)).assign(c0=pd.arrays.SparseArray(N))
+    tables = (
+        matrix,
+        sparse,
+        numbers.assign(odd=N % 2 == 1),
+        numbers.assign(id=N),
+        numbers.assign(verdict=LABELED * (CLASSES + 1)),
+    )
+    assert [needs_encoding(model, table, *masks) for table in tables] == [False, False, False, True, True]
 
 
 def test_a_table_model_of_format_1_makes_its_old_matrix(tmp_path):
@@ -173,16 +180,16 @@ def test_a_table_model_of_format_1_makes_its_old_matrix(tmp_path):
         return {"record": kind, "fields": fields}
 
     columns = [
-        record("CategoryColumn", name="gene", categories={"tuple": ["AA", "aa"]}),
-        record("NumberColumn", name="rain", unit="mm", median=3.0, marks={"tuple": ["t"]}),
+        record("CategoryColumn", name="sky", categories={"tuple": ["blue", "gray"]}),
+        record("NumberColumn", name="rain", unit="mm", median=3.0),
     ]
     old = record(
         "TableModel", estimator=None, columns={"tuple": columns}, classes=None, widths={"tuple": [3]}
     )
     with zipfile.ZipFile(tmp_path / "model", "w") as archive:
         archive.writestr("jaxssl.json", json.dumps({"format": 1, "model": old}))
-    (tmp_path / "new.csv").write_text("rain,gene\n1 mm,AA\nT,aa\n,Aa\n")
+    (tmp_path / "new.csv").write_text("rain,sky\n1 mm,Blue\n2 mm,gray\n,red\n")
     jaxssl.save(jaxssl.load(tmp_path / "model"), tmp_path / "again")
     model, table = jaxssl.load(tmp_path / "again"), read_table(tmp_path / "new.csv", ["rain"])
     X = apply_features(table, model.columns, model.encoder, ".", None).X
-    assert X.tolist() == [[1, 0, 1, 0], [0, 1, 3, 1], [0, 0, 3, 0]]
+    assert X.tolist() == [[1, 0, 1], [0, 1, 2], [0, 0, 3]]

@@ -46,7 +46,7 @@ def is_matrix(X: Any) -> bool:
     if X is None or hasattr(X, "tocsr"):
         return True
     if is_dataframe(X):
-        return False
+        return hasattr(getattr(X, "sparse", None), "to_coo")
     # NumPy would pad every text in a list of rows to the length of the longest.
     if isinstance(X, list | tuple) and any(isinstance(cell, str) for cell in np.array(X[:1], object).flat):
         return False

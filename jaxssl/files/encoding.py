@@ -119,15 +119,13 @@ def _upgraded_table(fields: dict[str, Any], arrays: Mapping[str, np.ndarray]) ->
     columns, codes, kinds = [], {}, {}
     for node in fields["columns"]["tuple"]:
         old = {key: decode(item, arrays) for key, item in node["fields"].items()}
-        name, marks = old["name"], old.get("marks", ())
+        name = old["name"]
         if node["record"] == "CategoryColumn":
-            cased = tuple(each for each in old["categories"] if each != each.casefold())
-            columns.append(_known("CategoryColumn")(name, cased))
+            columns.append(_known("CategoryColumn")(name))
             codes[name], kinds[name] = _known("CategoryCode")(old["categories"]), "category"
         else:
-            columns.append(_known("NumberColumn")(name, old["unit"], marks))
-            for each in (name, *(f"{name} = {mark}" for mark in marks)):
-                codes[each], kinds[each] = _known("NumberCode")(old["median"], False), "number"
+            columns.append(_known("NumberColumn")(name, old["unit"]))
+            codes[name], kinds[name] = _known("NumberCode")(old["median"], False), "number"
     encoder = _known("TableEncoder")()
     vars(encoder).update(codes_=codes, kinds_=kinds, left_out_={}, units_={}, fitted_text_model_="auto")
     vars(encoder).update(n_features_in_=len(codes), feature_names_in_=np.array(list(codes), object))

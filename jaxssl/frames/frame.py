@@ -57,13 +57,13 @@ def _dataframe_columns(X: Any) -> tuple[list, list[np.ndarray], list[int]]:
 
     frame = nw.from_native(X, eager_only=True)
     names, types = frame.columns, frame.schema.dtypes()
-    if all(kind.is_numeric() for kind in types):
+    if all(kind.is_numeric() or kind == nw.Boolean for kind in types):
         # One conversion is much faster than thousands. It fails on some of pandas's own marks for a gap.
         with contextlib.suppress(TypeError):
             return names, list(np.asarray(X, float, order="F").T), []
 
     def read(series: Any) -> np.ndarray:
-        if series.dtype.is_numeric():
+        if series.dtype.is_numeric() or (series.dtype == nw.Boolean and not series.null_count()):
             return series.cast(nw.Float64).to_numpy().astype(float)
         if series.dtype == nw.Datetime:
             return series.dt.replace_time_zone(None).to_numpy().astype(DATES)

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 import scipy.fft
@@ -10,7 +10,9 @@ import scipy.fft
 from jaxssl.extras import MissingExtraWarning, install_hint
 from jaxssl.frames.codes import flagged
 from jaxssl.frames.sentences import DEFAULT_MODEL, SentenceModel, has_extra
-from jaxssl.frames.words import WordModel
+
+if TYPE_CHECKING:
+    from jaxssl.frames.words import WordModel
 
 _AXES, _SHARE = 64, 0.3
 
@@ -18,7 +20,7 @@ _AXES, _SHARE = 64, 0.3
 class TextCode(NamedTuple):
     """The text's vector, narrowed if it stands beside other columns. A gap gets the mean."""
 
-    model: SentenceModel | WordModel
+    model: "SentenceModel | WordModel"
     mean: np.ndarray
     axes: np.ndarray | None
     flags_gaps: bool
@@ -52,7 +54,7 @@ class TextCode(NamedTuple):
         return f"text, as {self.width} numbers from {self.model}"
 
 
-def _model(source: str | os.PathLike[str], texts: list[str]) -> SentenceModel | WordModel:
+def _model(source: str | os.PathLike[str], texts: list[str]) -> "SentenceModel | WordModel":
     if source == "auto" and not has_extra():
         warnings.warn(
             "Text is read by TF-IDF. The extra 'text' adds a pretrained model, which in tests with a few "
@@ -62,6 +64,8 @@ def _model(source: str | os.PathLike[str], texts: list[str]) -> SentenceModel | 
         )
         source = "tfidf"
     if source == "tfidf":
+        from jaxssl.frames.words import WordModel  # slow to import
+
         return WordModel.fit(texts)
     return SentenceModel.find(DEFAULT_MODEL if source == "auto" else source)
 
