@@ -107,6 +107,7 @@ def test_new_rows_go_by_name_and_may_hold_new_values():
     ("settings", "table", "message"),
     [
         ({}, FRAME[["id", "site"]], "No column is left.*'id'.*kinds="),
+        ({}, SMALL.assign(vector=list(np.eye(48))), "'vector' holds several"),
         ({}, ["one text", "another"], "a single column"),
         ({"kinds": {"mas": "number"}}, FRAME, "names 'mas'"),
         ({"kinds": {"mass": "float"}}, FRAME, "setting kinds"),

@@ -77,6 +77,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         for name, raw in frame.columns.items():
             if labeled is not None and len(labeled) != len(raw):
                 raise ValueError(f"X has {len(raw)} rows but y has {len(labeled)}.")
+            if raw.dtype == object and not {list, np.ndarray, complex}.isdisjoint(map(type, raw)):
+                raise ValueError(
+                    f"Column {name!r} holds several numbers or values in one cell. Give each a column of its "
+                    "own, or drop it."
+                )
             kind = chosen.get(name) or kind_of(raw, coded=name in frame.coded)
             values, lone_number = _read(name, raw, kind), kind == "number" and len(frame.columns) == 1
             if labeled is not None and follows_labels(values, labeled):
@@ -188,7 +193,8 @@ def _read(name: str, raw: np.ndarray, kind: Kind) -> np.ndarray:
 
 def _units(block: np.ndarray) -> np.ndarray:
     """Each column's standard deviation, or 1 for a 0/1 column."""
-    spread = block.std(0)
+    largest = np.abs(block, dtype=float).max(0, initial=1e-300)  # in this unit, no square overflows
+    spread = (block / largest).std(0) * largest
     return np.where(np.isin(block, (0, 1)).all(0) | (spread == 0), 1, spread)
 
 

@@ -97,7 +97,7 @@ def as_strings(values: np.ndarray) -> np.ndarray:
     def spell(value: Any) -> str:
         if isinstance(value, str):
             return value.strip()
-        if value is None or value != value:
+        if value is None or (isinstance(value, float) and np.isnan(value)):
             return ""
         return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
