@@ -1,5 +1,6 @@
 """The classifier with no settings."""
 
+import numbers
 import warnings
 from typing import Any, Self
 
@@ -8,22 +9,29 @@ import numpy as np
 
 from jaxssl.estimators.auto_report import make_report
 from jaxssl.estimators.coding import Targets
-from jaxssl.estimators.inputs import Table, UnreachedRowsWarning
+from jaxssl.estimators.encoded import EncodingEstimator, encoded
+from jaxssl.estimators.inputs import Table, UnreachedRowsWarning, as_rows, check_table
 from jaxssl.estimators.kinds import Classifier
-from jaxssl.methods.auto.fit import fit_auto
+from jaxssl.estimators.resources import in_float64
+from jaxssl.methods.auto.advice import first_rows
+from jaxssl.methods.auto.fit import ClassWeight, fit_auto
 from jaxssl.methods.auto.model import AutoModel, predict
+from jaxssl.methods.auto.views import survey
 
 
-class AutoClassifier(Classifier):
-    """Label a table from a few labeled rows, with nothing to choose.
+class AutoClassifier(Classifier, EncodingEstimator):
+    """Label a table from a few labeled rows, with nothing to tune.
 
     It averages kernel ridge fits, each weighed by how well it predicts held-out labels: 45 on fixed kernels,
     and four in learned metrics, of which two seek the few columns that decide. It estimates the classes'
     shares from the unlabeled rows. The recipe is this library's own. Up to 2,500 rows it costs O(n³), in
     three Cholesky factorizations; beyond, k-means centers stand for the rows, and the cost is linear in n.
 
-    After `fit`, `transduction_` holds every row's class and `label_distributions_` its probabilities, with
-    given labels kept. `report_` holds the estimated error with its interval, and rows that deserve a look.
+    Attributes:
+        encoder_: The `TableEncoder` that read X, or None if X was a matrix of numbers with no gaps.
+        transduction_: Every row's class, with given labels kept.
+        label_distributions_: Every row's probability of each class.
+        report_: The estimated error with its interval, and rows that deserve a look.
 
     >>> import jaxssl
     >>> X, y = jaxssl.datasets.load("wine")
@@ -38,6 +46,8 @@ class AutoClassifier(Classifier):
     one_by_one = True
     least_label_capacity = 32
 
+    class_weight: ClassWeight = None
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit on all rows of X. In y, -1, None, NaN and "" mark unlabeled rows."""
         with self._fitting():
@@ -47,7 +57,12 @@ class AutoClassifier(Classifier):
             chances, reached = self._on_rows(X, targets, model)
             self._transduce(chances, targets)
             self.label_distributions_ = chances
-            self.report_ = make_report(model.summary, int((~targets.labeled).sum()), reached)
+            self.report_ = make_report(
+                model.summary,
+                int((~targets.labeled).sum()),
+                reached,
+                balanced=self.class_weight == "balanced",
+            )
         if count := len(self.report_.unreached):
             warnings.warn(
                 f"{count} rows lie in parts of the graph that no label can reach, so their labels rest on "
@@ -60,6 +75,19 @@ class AutoClassifier(Classifier):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each row's calibrated probability of each of `classes_`. They are also its scores."""
         return self._outputs(X)
+
+    def label_first(self, X: Any, n_rows: int = 30) -> np.ndarray:
+        """Return the positions of the rows to label when none is labeled yet, the most useful first.
+
+        They are typical of their parts of the table, and together cover it. This needs no fit. Fewer than
+        `n_rows` come back if X has fewer distinct rows, and never more than 2,500.
+        """
+        if not isinstance(n_rows, numbers.Integral) or n_rows < 1:
+            raise ValueError(f"n_rows must be a whole number, 1 or more; got {n_rows!r}.")
+        with in_float64():
+            sample = survey(as_rows(check_table(encoded(X), self), keep_sparse=True))
+            rows = np.asarray(first_rows(sample, count=min(int(n_rows), len(sample.rows))))
+        return rows[rows >= 0]
 
     def _on_rows(self, X: Table, targets: Targets, model: Any) -> tuple[np.ndarray, np.ndarray]:
         """Each row's probabilities, and whether a label reaches it. A short table's are known already."""

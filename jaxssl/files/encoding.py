@@ -1,5 +1,6 @@
 """A model as a tree of JSON values and a list of arrays, and back."""
 
+import os
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +9,7 @@ import jax
 import numpy as np
 import optax
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 
 from jaxssl.files.registry import known_class
 
@@ -27,6 +29,10 @@ def encode(value: Any, arrays: dict[str, np.ndarray], where: str) -> Any:
 
     if value is None or type(value) in (bool, int, float, str):
         return value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if type(value) is Pipeline:
+        return {"pipeline": encode(value.steps, arrays, where)}
     if type(value) is list:
         return [encode(item, arrays, where) for item in value]
     if type(value) is tuple:
@@ -84,8 +90,12 @@ def decode(node: Any, arrays: Mapping[str, np.ndarray]) -> Any:
             generator = np.random.RandomState()
             generator.set_state(decode(state, arrays))
             return generator
+        case {"pipeline": steps}:
+            return Pipeline(decode(steps, arrays))
         case {"not_saved": _}:
             return NotSaved()
+        case {"record": "TableModel", "fields": fields} if "encoder" not in fields:
+            return _upgraded_table(fields, arrays)
         case {"record": name, "fields": fields}:
             return _known(name)(**each(fields))
         case {"estimator": name, "settings": settings, "state": state}:
@@ -102,6 +112,25 @@ def _upgrade(settings: dict[str, Any], state: dict[str, Any]) -> None:
     """In format 1 a hidden layer's activation stood only among its estimator's settings."""
     if "activation" in settings and "model_" in state:
         state["model_"]["fields"]["layer"]["fields"].setdefault("activation", settings["activation"])
+
+
+def _upgraded_table(fields: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Any:
+    """In format 1 a table's columns held their medians and categories, which now belong to an encoder."""
+    columns, codes, kinds = [], {}, {}
+    for node in fields["columns"]["tuple"]:
+        old = {key: decode(item, arrays) for key, item in node["fields"].items()}
+        name = old["name"]
+        if node["record"] == "CategoryColumn":
+            columns.append(_known("CategoryColumn")(name))
+            codes[name], kinds[name] = _known("CategoryCode")(old["categories"]), "category"
+        else:
+            columns.append(_known("NumberColumn")(name, old["unit"]))
+            codes[name], kinds[name] = _known("NumberCode")(old["median"], False), "number"
+    encoder = _known("TableEncoder")()
+    vars(encoder).update(codes_=codes, kinds_=kinds, left_out_={}, units_={}, fitted_text_model_="auto")
+    vars(encoder).update(n_features_in_=len(codes), feature_names_in_=np.array(list(codes), object))
+    rest = {key: decode(item, arrays) for key, item in fields.items() if key != "columns"}
+    return _known("TableModel")(**rest, columns=tuple(columns), encoder=encoder)
 
 
 def _known(name: str) -> type:

@@ -4,8 +4,10 @@ from importlib import import_module
 
 _HOMES = {
     "estimators.auto": "AutoClassifier",
+    "estimators.auto_regressor": "AutoRegressor RegressionReport",
     "estimators.auto_report": "Report",
     "estimators.elm": "ELMClassifier ELMRegressor",
+    "estimators.encoder": "TableEncoder",
     "estimators.kernel": "LapRLS LapSVM TSVM",
     "estimators.metric": "RS3ML",
     "estimators.metric_rivals": "KernelA KernelBeta LMNN LRML S3ML SDA",
@@ -13,14 +15,21 @@ _HOMES = {
     "features.hidden": "HiddenLayer",
     "features.labels": "Labels",
     "features.scaling": "Scaler",
+    "frames.codes": "CategoryCode DateCode NumberCode",
+    "frames.sentences": "SentenceModel",
+    "frames.text": "TextCode",
+    "frames.words": "WordModel",
     "methods.auto.bases": "Bases Landmarks",
     "methods.auto.calibration": "Calibration",
     "methods.auto.metrics": "MetricFit",
     "methods.auto.model": "AutoModel",
     "methods.auto.views": "View",
+    "methods.auto_regressor.members": "ProcessMixture TargetWarps",
+    "methods.auto_regressor.model": "AutoRegressorModel",
+    "methods.auto_regressor.table": "ColumnViews",
     "methods.elm": "LabeledFeatures Moments",
     "methods.models": "ELMModel KernelMachine LinearMetric",
-    "tables.columns": "CategoryColumn NumberColumn",
+    "tables.columns": "CategoryColumn DateColumn NumberColumn TextColumn",
     "tables.model": "TableModel",
 }
 _MODULES = {name: f"jaxssl.{module}" for module, names in _HOMES.items() for name in names.split()}

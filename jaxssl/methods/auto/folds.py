@@ -10,7 +10,7 @@ from jaxssl.features.labels import Labels
 from jaxssl.methods.auto.views import STANDARDIZED, Sample, distances, neighborhood, project
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul
-from jaxssl.numerics.rows import Mask, Rows, copy_groups, row_keys
+from jaxssl.numerics.rows import Mask, Rows, copy_groups
 
 N_FOLDS = 5
 MAX_CENTERS = 400
@@ -18,6 +18,7 @@ MAX_FITTED = 2500
 NEAR_COPY = 0.05
 """Rows are near copies if they are this share of the usual distance between neighbors apart, or less."""
 _NEIGHBORS = 20
+_LARGE_PRIME = 7919
 
 
 class Distinct(NamedTuple):
@@ -74,7 +75,7 @@ class Folds(NamedTuple):
 @jit
 def make_folds(X: Rows, labels: Labels, sample: Sample, mask: Mask = None) -> Folds:
     """Deal each class's labels to the folds by the rows' content, so that their order doesn't matter."""
-    c, distinct = labels.targets.shape[1], _distinct(X, labels, mask)
+    c, distinct = labels.targets.shape[1], _distinct(X, labels, sample.keys, mask)
     rows, classes, worth, _ = (a[:MAX_FITTED] for a in distinct)
     entries, runs = jnp.arange(len(rows)), jnp.arange(N_FOLDS + 1)[:, None]
     targets = (worth > 0)[:, None] * jax.nn.one_hot(classes, c, dtype=X.dtype)
@@ -96,9 +97,9 @@ def make_folds(X: Rows, labels: Labels, sample: Sample, mask: Mask = None) -> Fo
     return Folds(rows, targets, fold, worth, weights, shares, distinct, unlabeled, Z)
 
 
-def _distinct(X: Rows, labels: Labels, mask: Mask) -> Distinct:
+def _distinct(X: Rows, labels: Labels, keys: Float[Array, "n"], mask: Mask) -> Distinct:
     size, c = labels.targets.shape
-    by_key = jnp.argsort(jnp.where(labels.present, row_keys(X, mask)[labels.rows], jnp.inf))
+    by_key = jnp.argsort(jnp.where(labels.present, keys[labels.rows], jnp.inf))
     rows, targets, present = (
         labels.rows[by_key],
         labels.targets[by_key].astype(X.dtype),
@@ -109,6 +110,9 @@ def _distinct(X: Rows, labels: Labels, mask: Mask) -> Distinct:
     first = present & (jnp.full((size, c), size).at[group, classes].min(entries)[group, classes] == entries)
     worth = jnp.where(first, counts[group, classes] / counts.sum(1)[group], 0)
     rank = jnp.cumsum(first[:, None] * targets, 0)[entries, classes].astype(int)
+    # Rows with neighboring keys lie in thin slices of the table. If only some are fitted, they must not.
+    sizes = jnp.maximum(jax.ops.segment_sum(first.astype(int), classes, c), 1)
+    rank = jnp.where(sizes.sum() > MAX_FITTED, rank * _LARGE_PRIME % sizes[classes], rank)
     turn = jnp.argsort(jnp.where(first, rank, size + 1) * c + classes)
     return Distinct(
         jnp.where(first, rows, rows[0])[turn],

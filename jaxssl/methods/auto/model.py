@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxssl.methods.auto.advice import rows_to_label
 from jaxssl.methods.auto.bases import Bases, Kernels, Landmarks, bases
 from jaxssl.methods.auto.calibration import Calibration, calibrate, probabilities
 from jaxssl.methods.auto.folds import Folds
@@ -20,6 +19,8 @@ from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.rows import Rows
 from jaxssl.numerics.status import flag_not_finite
+
+_BALANCING = 0.8  # not quite one, since calibration already makes some allowance for rare classes
 
 
 class Summary(NamedTuple):
@@ -36,6 +37,7 @@ class Summary(NamedTuple):
     has_copy: Bool[Array, "m"]
     reached: Bool[Array, "m"]
     advice: Int[Array, "k"]
+    unfamiliarity: Float[Array, "m"]
 
 
 class AutoModel(NamedTuple):
@@ -72,7 +74,13 @@ class Mixture(NamedTuple):
 
 @jit
 def mix(
-    sample: Sample, folds: Folds, first: FirstRound, second: SecondRound, voting: VotingRound | None
+    sample: Sample,
+    folds: Folds,
+    first: FirstRound,
+    second: SecondRound,
+    voting: VotingRound | None,
+    *,
+    balanced: bool,
 ) -> Mixture:
     """Weigh the rounds against each other, and calibrate their mean."""
     later, priors = second.scores, jnp.pad(second.priors, ((0, 0), (0, 0), (1, 0)))
@@ -88,6 +96,9 @@ def mix(
         weights = jax.nn.softmax(prior + evidence(members, folds))
         scores = (weights[..., None, None] * members).sum(1)
         calibration, shares = calibrate(scores, sample.real, folds)
+        if balanced:
+            calibration = calibration._replace(offsets=calibration.offsets - _BALANCING * jnp.log(shares))
+            shares = jnp.full_like(shares, 1 / shares.shape[1])
         chances = jax.vmap(probabilities)(calibration, scores)
         return weights, calibration, folds.held_out(chances), chances[-1, : len(sample.rows)], shares[-1]
 
@@ -107,6 +118,7 @@ def merge(
     second: SecondRound,
     voting: VotingRound | None,
     mixture: Mixture,
+    advice: tuple[Array, Array],
 ) -> AutoModel:
     """Scores are linear in the bases, so all members of a basis merge into one matrix."""
     of_first, of_metrics, of_votes = jnp.split(mixture.weights, [1, 1 + len(second.metrics.width)])
@@ -123,12 +135,12 @@ def merge(
         mixture.on_sample
     )
     rows, fitted = jnp.where(sample.real, sample.rows, -1), None
-    if (
-        sample.centers is None and voting is None
-    ):  # then the sample is the whole table, scored as new rows are
+    # Then the sample is the whole table, and was scored just as new rows are.
+    if sample.centers is None and voting is None:
         fitted = jnp.zeros((len(X), len(first.intercept)), on_sample.dtype)
         fitted = fitted.at[sample.rows].add(sample.real[:, None] * on_sample[0])
-    advice = rows_to_label(sample, folds, on_sample[0])
+    reached = kernels.reached.any(0)
+    summary = Summary(folds, mixture.held_out, on_sample, mixture.shares, rows, has_copy[0], reached, *advice)
     return AutoModel(
         views=sample.views,
         landmarks=kernels.landmarks,
@@ -142,16 +154,7 @@ def merge(
         votes=votes,
         copies=tuple(copies),
         fitted=fitted,
-        summary=Summary(
-            folds,
-            mixture.held_out,
-            on_sample,
-            mixture.shares,
-            rows,
-            has_copy[0],
-            kernels.reached.any(0),
-            advice,
-        ),
+        summary=summary,
     )
 
 
@@ -174,9 +177,8 @@ def predict(model: AutoModel, X: Rows) -> tuple[Float[Array, "n c"], Bool[Array,
     def in_block(rows: Array) -> tuple[Array, Array]:
         Z = project(model.views, X, rows)
         fixed, reached = jax.lax.map(in_view, (Z, model.landmarks, model.coef, model.reach))
-        scores = (
-            fixed.sum(0) + model.intercept + metric_scores(model.metrics, ranks, Z[STANDARDIZED], X, rows)
-        )
+        scores = fixed.sum(0) + model.intercept
+        scores += metric_scores(model.metrics, ranks, Z[STANDARDIZED], X, rows)
         if votes:
             scores += vote_scores(votes, Z, len(model.intercept))
         chances = probabilities(model.calibration, scores)
