@@ -57,7 +57,7 @@ class AutoRegressor(Regressor):
 
     It averages Gaussian processes by their marginal likelihood: with three kernels, on standardized and on
     rank-normal columns that are weighted by relevance, for the target and for two logarithms of it. The
-    recipe is this library's own. Up to 256 labels it costs O(nd + l²d + l³); beyond, it is linear in them.
+    recipe is this library's own. Up to 256 labels it costs O(nld + l³); beyond, it is linear in them.
 
     After `fit`, `transduction_` holds every row's value, with given targets kept. `report_` holds the
     estimated error with its interval, and rows that deserve a look.

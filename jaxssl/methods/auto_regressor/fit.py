@@ -17,7 +17,7 @@ def fit_auto_regressor(X: Float[Array, "n d"], labels: Labels, mask: Mask = None
     It averages Gaussian processes by their marginal likelihood: with three kernels, on standardized and on
     rank-normal columns that are weighted by relevance, for the target and for two logarithms of it. The
     whole fit is repeated without each fold of labels, for `model.summary`. Up to 256 labels it costs
-    O(nd + l²d + l³); beyond, the cost is linear in the number of labels l.
+    O(nld + l³); beyond, the cost is linear in the number of labels l.
 
     Args:
         X: The rows, n×d.

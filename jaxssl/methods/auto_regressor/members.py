@@ -80,7 +80,8 @@ def predict(mixture: ProcessMixture, points: Float[Array, "2 n d"]) -> tuple[Arr
 
 
 def blend(mixture: ProcessMixture, K: Float[Array, "kernels ..."]) -> Array:
-    return sum(share * each for share, each in zip(mixture.kernel_shares, K, strict=True))  # type: ignore[return-value]
+    """The members' mean kernel."""
+    return jnp.tensordot(mixture.kernel_shares, K, 1, precision="highest")
 
 
 def fit_mixture(folds: Folds, copies: Float[Array, "l"], factors: Float[Array, "2 d"]) -> ProcessMixture:
@@ -111,7 +112,9 @@ def _fit_exact(folds: Folds, copies: Array, factors: Array) -> ProcessMixture:
     noises = jnp.array(NOISES, K.dtype)
     gains = 1 / (jnp.maximum(values, 0)[..., None] + noises)
     misfit = matmul(gains.mT, along**2) * noises[:, None]
-    shares, warp_shares, scatter = _weigh(misfit, -jnp.log(gains * noises).sum(1), slopes, real.sum())
+    shares, warp_shares, scatter = _weigh(
+        misfit, -jnp.log(gains * noises).sum(1), slopes, copies[rows] * real
+    )
     coef = weights * matmul(vectors, along * matmul(gains, shares))
     overall = matmul(shares, warp_shares)
     noise = matmul(overall.sum(0), noises)
@@ -143,7 +146,7 @@ def _fit_all(folds: Folds, copies: Array, exact: ProcessMixture) -> ProcessMixtu
     gains = 1 / (values[:, None] + noises)
     misfit = jnp.diag(moments)[m:] - matmul(gains.T, along**2)
     volume = -jnp.log(gains * noises).sum(0)
-    (shares,), warp_shares, scatter = _weigh(misfit[None], volume[None], slopes, (copies > 0).sum())
+    (shares,), warp_shares, scatter = _weigh(misfit[None], volume[None], slopes, copies)
     axes, noise = matmul(whitener, vectors), matmul(matmul(shares, warp_shares), noises)
     return mixture._replace(
         centers=centers,
@@ -172,13 +175,14 @@ def _weigh(
     misfit: Float[Array, "kernels noises warps"],
     volume: Float[Array, "kernels noises"],
     slopes: Array,
-    count: Array,
+    copies: Float[Array, "l"],
 ) -> tuple[Float[Array, "kernels noises warps"], Float[Array, "warps"], Float[Array, "warps"]]:
     """From tᵀ(I + K/s)⁻¹t and log det(I + K/s): shares within each warp, the warps' shares, and `scatter`."""
-    count = jnp.maximum(count, 1).astype(misfit.dtype)
+    count = jnp.maximum((copies > 0).sum(), 1).astype(misfit.dtype)
     misfit = jnp.maximum(misfit, 1e-12)
     evidence = -(count - 1) / 2 * jnp.log(misfit) - volume[..., None] / 2 + slopes
     # No member is the truth, and the columns were weighed on these labels, so the evidence is discounted.
     evidence *= jnp.minimum(2 / jnp.sqrt(count), 1)
     shares = jax.nn.softmax(evidence, (0, 1))
-    return shares, jax.nn.softmax(evidence, None).sum((0, 1)), (shares * misfit).sum((0, 1)) / count
+    scatter = (shares * misfit).sum((0, 1)) * reciprocal(copies.sum())
+    return shares, jax.nn.softmax(evidence, None).sum((0, 1)), scatter

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxssl.features.labels import Labels
 from jaxssl.methods.auto_regressor.members import ProcessMixture, blend, fit_mixture, kernels, predict
-from jaxssl.methods.auto_regressor.table import ColumnViews, Folds, Survey, evenly
+from jaxssl.methods.auto_regressor.table import FEWEST_FOLDS, ColumnViews, Folds, Survey, evenly
 from jaxssl.numerics.blocks import map_blocks
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import inner, matmul
@@ -37,6 +37,7 @@ class AutoRegressorModel(NamedTuple):
     views: ColumnViews
     mixture: ProcessMixture
     usual_doubt: Float[Array, ""]
+    """The doubt on a typical new row. Dividing by it makes the folds' fits and the last one comparable."""
     status: Int[Array, ""]
     summary: Summary | None = None
 
@@ -60,18 +61,17 @@ def fit_and_test(
     table: Survey, folds: Folds, factors: Float[Array, "fits 2 d"]
 ) -> tuple[ProcessMixture, Float[Array, ""], Float[Array, "l 2"]]:
     """Fit without each fold in turn, and last on all labels. Return that fit and the held-out answers."""
-    size, sampled = len(folds.copies), len(table.real)
-    # A fold holds every n_folds-th label. These many places suffice for any number of labels.
-    places = jnp.arange(min(size, size // 3 + 1))
+    size, n_probes = len(folds.copies), len(table.real)
+    places = jnp.arange(size // FEWEST_FOLDS + 1)  # a fold holds every n_folds-th label
 
     @jax.jit  # traced once, though it is called twice
     def fit(fold: Array) -> tuple[ProcessMixture, Array, Array]:
         mixture = fit_mixture(folds, folds.without(fold), factors[fold])
         tested = folds.points[:, jnp.minimum(fold + folds.n_folds * places, size - 1)]
-        points = jnp.concatenate([table.sample, tested], 1)
+        points = jnp.concatenate([table.probes, tested], 1)
         mean, doubt = map_blocks(lambda rows: predict(mixture, points[:, rows]), points.shape[1], _BLOCK_ROWS)
-        usual = jnp.exp(jnp.log(doubt[:sampled]).mean(where=table.real))
-        return mixture, usual, jnp.stack([mean, doubt / usual], 1)[sampled:]
+        usual = jnp.exp(jnp.log(doubt[:n_probes]).mean(where=table.real))
+        return mixture, usual, jnp.stack([mean, doubt / usual], 1)[n_probes:]
 
     def step(fold: Array, state: tuple) -> tuple:
         mixture, usual, answers = fit(fold)

@@ -13,8 +13,7 @@ from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import reciprocal
 from jaxssl.numerics.rows import Mask, column_means, column_variances, copy_groups, row_keys, take
 
-MOST_FOLDS = 10
-_FEWEST_FOLDS = 3
+FEWEST_FOLDS, MOST_FOLDS = 4, 10
 _SAMPLE_ROWS = 256
 _SCORE_STEP = 0.3
 _KNOT_SHARES = [NormalDist().cdf(_SCORE_STEP * step) for step in range(-8, 9)]
@@ -45,8 +44,10 @@ class Survey(NamedTuple):
     views: ColumnViews
     order: Int[Array, "n"]
     """The rows in an order that looks random but depends on their content alone."""
-    sample: Float[Array, "2 s d"]
+    probes: Float[Array, "2 s d"]
+    """Blends of two rows each. They are spread as the table's rows are, but none of them has a label."""
     real: Bool[Array, "s"]
+    """Which probes are not padding."""
     variances: Float[Array, "2 d"]
 
 
@@ -80,7 +81,8 @@ def survey(X: Float[Array, "n d"], mask: Mask = None) -> Survey:
     rare = jnp.minimum(column_means((knots[len(knots) // 2] != X).astype(knots.dtype), mask), 0.5)
     views = ColumnViews(scaler._replace(factor=scaler.factor * 2 * jnp.sqrt(rare * (1 - rare))), knots)
     points = views(sample)
-    return Survey(views, order, points, real, jax.vmap(column_variances, (0, None))(points, real))
+    probes = (points[:, 1:] + points[:, :-1]) / 2**0.5
+    return Survey(views, order, probes, real[1:], jax.vmap(column_variances, (0, None))(points, real))
 
 
 @jit
@@ -99,7 +101,7 @@ def make_folds(X: Float[Array, "n d"], labels: Labels, table: Survey, mask: Mask
     given = labels.targets[:, 0].astype(points.dtype)
     excess = jnp.zeros_like(weights).at[entries].add(weights * (given - given[first]))
     # Few labels need many folds, so that each fit has nearly all of them. Many labels make each fit dear.
-    n_folds = jnp.clip(1000 // jnp.maximum(leads.sum(), 1), _FEWEST_FOLDS, MOST_FOLDS)
+    n_folds = jnp.clip(1500 // jnp.maximum(leads.sum(), 1), FEWEST_FOLDS, MOST_FOLDS)
     return Folds(points, given[order] + excess * reciprocal(copies), copies, entries, n_folds)
 
 
