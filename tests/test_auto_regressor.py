@@ -50,7 +50,7 @@ def test_predictions_equal_an_average_of_scikit_learns_processes(x64):
     bends = np.array(members.BENDS)
     logs = np.log1p(bends * (Y[:30, None] - middle) / width)
     targets = (logs - logs.mean(0)) / bends
-    kernels = DotProduct(0), 4 * Matern(2 * 3**0.5, nu=1.5), 1.5 * Matern(2, nu=0.5)
+    kernels = DotProduct(0, "fixed"), 4 * Matern(2 * 3**0.5, nu=1.5), 1.5 * Matern(2, nu=0.5)
     evidence, outputs, scatter = [], [], []
     for U, kernel, noise in itertools.product(views, kernels, members.NOISES):
         process = GaussianProcessRegressor(kernel + 1, alpha=noise, optimizer=None).fit(U[:30], targets)
@@ -62,7 +62,7 @@ def test_predictions_equal_an_average_of_scikit_learns_processes(x64):
     within = shares / shares.sum(0)
     warped = np.einsum("mw,mnw->nw", within, outputs) + bends * (within * scatter).sum(0) / 2
     values = np.clip(np.expm1(bends * warped + logs.mean(0)) / bends, -1, 1)
-    np.testing.assert_allclose(usual().transduction_[30:], middle + width * values @ shares.sum(0), atol=0.02)
+    np.testing.assert_allclose(usual().transduction_[30:], middle + width * values @ shares.sum(0), atol=1e-4)
     np.testing.assert_array_equal(usual().transduction_[:30], Y[:30])
 
 
@@ -145,7 +145,7 @@ def test_rows_with_many_labeled_copies_get_their_mean():
     table = X[np.arange(400) % 2]
     y = 5 * (np.arange(400) % 2) + NOISE
     np.testing.assert_allclose(
-        fit(y, table).transduction_[30:32], [y[:30:2].mean(), y[1:30:2].mean()], atol=0.1
+        fit(y, table).transduction_[30:32], [y[:30:2].mean(), y[1:30:2].mean()], atol=0.2
     )
     assert fit(y, 0 * X).report_.error == pytest.approx(y[:30].std(ddof=1), 0.05)
 

@@ -60,7 +60,8 @@ class ProcessMixture(NamedTuple):
 
 def kernels(A: Float[Array, "2 n d"], B: Float[Array, "2 m d"]) -> Float[Array, "kernels n m"]:
     """A linear, a Matérn and an exponential kernel in each view, each with a constant for the mean."""
-    r = jnp.sqrt(jax.vmap(squared_distances)(A, B) + 1e-4) / 2  # the offset hides rounding errors near zero
+    # The root would magnify rounding errors near zero.
+    r = jnp.sqrt(jax.vmap(squared_distances)(A, B) + 1000 * jnp.finfo(A.dtype).eps) / 2
     decay = jnp.exp(-r)
     return 1 + jnp.concatenate([jax.vmap(inner)(A, B), 4 * (1 + r) * decay, 1.5 * decay])
 

@@ -11,6 +11,8 @@ from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import inner, matmul, reciprocal, root
 
 _STEPS, _STEP_SIZE = 10, 0.6
+_MOST_TURNS = 6
+_LUCK = 4
 _PRIOR_SPREAD = 1.5
 _USUAL_PARTS = (0.5, 0.5, 0.1)  # the variances of the linear part, the curved part and the noise
 
@@ -19,36 +21,47 @@ _USUAL_PARTS = (0.5, 0.5, 0.1)  # the variances of the linear part, the curved p
 def column_factors(table: Survey, folds: Folds) -> Float[Array, "fits 2 d"]:
     """Learn what to multiply each view's columns by: without each fold in turn, and then from all labels."""
 
-    def fit(fold: Array, factors: Array) -> Array:
-        rows, real = evenly(folds.without(fold) > 0, MOST_EXACT)
-        real = real.astype(factors.dtype)
-        targets = _tamed(folds.targets[rows], real)
-        views = folds.points[:, rows], table.variances
-        return factors.at[fold].set(jax.lax.map(lambda view: _most_probable(*view, targets, real), views))
+    d = table.variances.shape[1]
 
-    empty = jnp.zeros((MOST_FOLDS + 1, *table.variances.shape), folds.points.dtype)
+    def fit(fold: Array, factors: Array) -> Array:
+        among = folds.without(fold) > 0
+
+        def refine(turn: Array, logs: Array) -> Array:
+            rows, real = evenly(among, MOST_EXACT, turn)
+            real = real.astype(factors.dtype)
+            targets = _tamed(folds.targets[rows], real)
+            views = folds.points[:, rows], table.variances, logs
+            return jax.lax.map(lambda view: _most_probable(*view, targets, real, turn), views)
+
+        turns = jnp.clip(among.sum() // MOST_EXACT, 1, _MOST_TURNS)
+        logs = jax.lax.fori_loop(0, turns, refine, jnp.zeros((2, d + len(_USUAL_PARTS)), factors.dtype))
+        return factors.at[fold].set(jnp.exp(logs[:, :d] / 2))
+
+    empty = jnp.zeros((MOST_FOLDS + 1, 2, d), folds.points.dtype)
     return jax.lax.fori_loop(0, folds.n_folds + 1, fit, empty)
 
 
-def _most_probable(Z: Array, variances: Array, targets: Array, real: Array) -> Float[Array, "d"]:
+def _most_probable(
+    Z: Array, variances: Array, before: Array, targets: Array, real: Array, turn: Array
+) -> Array:
     """Climb the posterior of a Gaussian process with a linear and a Matérn part, and a weight per column.
 
-    The logarithms of the weights and of the parts' variances have normal priors.
+    The logarithms of the weights and of the parts' variances have normal priors. Return them. Many
+    labels come in turns, and the result `before` a turn is its prior.
     """
     d, pairs, diagonal = Z.shape[1], real[:, None] * real, jnp.eye(len(Z), dtype=Z.dtype)
     Z = real[:, None] * (Z - matmul(real, Z) * reciprocal(real.sum()))
     explained = matmul(targets, Z) ** 2 * reciprocal((Z**2).sum(0) * real.sum())
-    # Half of the prior weight is spread evenly, and half goes to the columns that best fit a line alone.
-    weights = 1 / d + jax.nn.softmax(-real.sum() / 4 * jnp.log(1.001 - explained))
-    prior = jnp.log(jnp.append(weights, jnp.array(_USUAL_PARTS, Z.dtype)))
-    unit = reciprocal(matmul(weights, variances))
-
-    def factors(logs: Array) -> Array:
-        return jnp.sqrt(jnp.exp(logs[:d]) * unit)
+    # Up to half of the prior weight goes to columns that fit a line by themselves, better than luck would.
+    evidence = -real.sum() / 4 * jnp.log(1.001 - explained)
+    weights = 1 / d + jax.nn.softmax(jnp.append(evidence, jnp.log(_LUCK * d)))[:d]
+    total = matmul(weights, variances)
+    usual = jnp.append(weights / jnp.where(total > 0, total, 1), jnp.array(_USUAL_PARTS, Z.dtype))
+    prior, step_size = jnp.where(turn == 0, jnp.log(usual), before), _STEP_SIZE / (turn + 1)
 
     def climb(step: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         logs, momentum, size = state
-        U, (linear, curved, noise) = Z * factors(logs), jnp.exp(logs[d:])
+        U, (linear, curved, noise) = Z * jnp.exp(logs[:d] / 2), jnp.exp(logs[d:])
         products, lengths = inner(U, U), (U**2).sum(1)
         r = root(lengths[:, None] + lengths - 2 * products)
         decay = jnp.exp(-r)
@@ -64,9 +77,9 @@ def _most_probable(Z: Array, variances: Array, targets: Array, real: Array) -> F
         by_part = (by_kernel * jnp.stack([products, matern, diagonal])).sum((1, 2)) * jnp.exp(logs[d:])
         slope = jnp.append(by_column, by_part) - (logs - prior) / _PRIOR_SPREAD**2
         momentum, size = 0.6 * momentum + 0.4 * slope, size + (slope**2 - size) / (step + 1)
-        return logs + _STEP_SIZE * momentum / (jnp.sqrt(size) + 0.1), momentum, size
+        return logs + step_size * momentum / (jnp.sqrt(size) + 0.1), momentum, size
 
-    return factors(jax.lax.fori_loop(0, _STEPS, climb, (prior, 0 * prior, 0 * prior))[0])
+    return jax.lax.fori_loop(0, _STEPS, climb, (prior, 0 * prior, 0 * prior))[0]
 
 
 def _tamed(targets: Array, real: Array) -> Array:

@@ -105,9 +105,11 @@ def make_folds(X: Float[Array, "n d"], labels: Labels, table: Survey, mask: Mask
     return Folds(points, given[order] + excess * reciprocal(copies), copies, entries, n_folds)
 
 
-def evenly(among: Bool[Array, "n"], most: int) -> tuple[Int[Array, "m"], Bool[Array, "m"]]:
+def evenly(
+    among: Bool[Array, "n"], most: int, start: Array | int = 0
+) -> tuple[Int[Array, "m"], Bool[Array, "m"]]:
     """Return up to `most` evenly spaced positions where `among` is True, and which of them aren't padding."""
     (positions,) = jnp.nonzero(among, size=len(among))
     count, place = among.sum(), jnp.arange(min(most, len(among)))
-    spaced = place * (count // most) + place * (count % most) // most
+    spaced = start + place * (count // most) + place * (count % most) // most
     return positions[jnp.where(count > most, spaced, place * (place < count))], place < count
