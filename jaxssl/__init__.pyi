@@ -35,8 +35,8 @@ from .features.kernels import (
 )
 from .features.labels import Labels as Labels, class_labels as class_labels, real_labels as real_labels
 from .features.scaling import Scaler as Scaler, fit_scaler as fit_scaler, scale as scale
+from .files.archive import load as load, save as save
 from .files.errors import FileFormatError as FileFormatError
-from .files.models import load as load, save as save
 from .files.results import load_sweep as load_sweep, save_sweep as save_sweep
 from .graphs.laplacian import (
     Laplacian as Laplacian,
@@ -48,7 +48,7 @@ from .graphs.laplacian import (
 from .graphs.neighbors import Neighbors as Neighbors, nearest_neighbors as nearest_neighbors
 from .graphs.scatter import neighbor_scatter as neighbor_scatter
 from .methods.auto.fit import fit_auto as fit_auto
-from .methods.auto_regressor.fit import fit_auto_regressor as fit_auto_regressor
+from .methods.auto_regressor.regressor import fit_auto_regressor as fit_auto_regressor
 from .methods.elm import fit_elm as fit_elm, solve_elm as solve_elm
 from .methods.kernel_metrics import fit_kernel_a as fit_kernel_a, fit_kernel_beta as fit_kernel_beta
 from .methods.laprls import fit_laprls as fit_laprls

@@ -17,7 +17,7 @@ from sklearn.gaussian_process.kernels import DotProduct, Matern
 import jaxssl
 from jaxssl import AutoRegressor
 from jaxssl.estimators.resources import in_float64
-from jaxssl.methods.auto_regressor import members
+from jaxssl.methods.auto_regressor import processes
 
 RANDOM = np.random.default_rng(0)
 X, NOISE = RANDOM.normal(size=(400, 12)), RANDOM.normal(size=400)
@@ -47,12 +47,12 @@ def test_predictions_equal_an_average_of_scikit_learns_processes(x64):
     views = np.asarray(model.views(X))
     views = (views - views[:, :30].mean(1, keepdims=True)) * model.mixture.factors[:, None]
     middle, width = (Y[:30].max() + Y[:30].min()) / 2, np.ptp(Y[:30])
-    bends = np.array(members.BENDS)
+    bends = np.array(processes.BENDS)
     logs = np.log1p(bends * (Y[:30, None] - middle) / width)
     targets = (logs - logs.mean(0)) / bends
     kernels = DotProduct(0, "fixed"), 4 * Matern(2 * 3**0.5, nu=1.5), 1.5 * Matern(2, nu=0.5)
     evidence, outputs, scatter = [], [], []
-    for U, kernel, noise in itertools.product(views, kernels, members.NOISES):
+    for U, kernel, noise in itertools.product(views, kernels, processes.NOISES):
         process = GaussianProcessRegressor(kernel + 1, alpha=noise, optimizer=None).fit(U[:30], targets)
         misfit = (targets * process.alpha_).sum(0)
         evidence.append(-29 / 2 * np.log(misfit) - np.log(np.diag(process.L_)).sum() - logs.sum(0))

@@ -17,7 +17,7 @@ import pytest
 import jaxssl
 from jaxssl.cli import cache, demo, main
 from jaxssl.tables.labeling import Answers
-from jaxssl.tables.model import TableModel
+from jaxssl.tables.table_model import TableModel
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ import xarray as xr
 
 import jaxssl
 from jaxssl.cli import main
-from jaxssl.files.models import FORMAT_VERSION
+from jaxssl.files.archive import FORMAT_VERSION
 from tests.write_saved_files import CLASSES, SAVED, X, estimator_classes, outputs
 
 FOLDERS = sorted(SAVED.iterdir())

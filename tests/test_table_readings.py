@@ -10,7 +10,7 @@ from jaxssl.tables.cells import TableError
 from jaxssl.tables.dates import date_order, read_dates
 from jaxssl.tables.formats import read_table, write_table
 from jaxssl.tables.labeling import predict_table, read_problem
-from jaxssl.tables.model import TableModel
+from jaxssl.tables.table_model import TableModel
 
 N = np.arange(60)
 KINDS = np.array(["ham", "spam"])[N % 2]

@@ -16,8 +16,8 @@ from jaxssl.tables.cells import TableError
 from jaxssl.tables.formats import read_table, write_table
 from jaxssl.tables.labeling import read_problem
 from jaxssl.tables.matrix import apply_features
-from jaxssl.tables.model import answer_columns
 from jaxssl.tables.numbers import parse
+from jaxssl.tables.table_model import answer_columns
 
 CLEAN = """id,mass,color,note,kind
 00017,1.5,red,=1+1,apple

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, is_regressor
 
 import jaxssl
 from jaxssl.cli import main
-from jaxssl.files.models import FORMAT_VERSION
+from jaxssl.files.archive import FORMAT_VERSION
 
 SAVED = Path(__file__).parent / "saved"
 CLASSES = np.arange(24) % 2

@@ -47,13 +47,13 @@ def run(
 
     # Imported only now, so that a fault in the table is reported at once.
     from jaxssl.cli.cache import keep_compilations
-    from jaxssl.files import models
+    from jaxssl.files import archive
 
     keep_compilations()
     model, answers, report = label_table(contents, problem, balanced)
     destination.write(contents, answers)
     if save and model:
-        models.save(model, save)
+        archive.save(model, save)
     print(f"\n{report}\n\nWrote {output}, with {listing(answers.columns)} added.")
     if save:
         print(

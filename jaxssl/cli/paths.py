@@ -13,7 +13,7 @@ from jaxssl.files.errors import FileFormatError
 from jaxssl.tables.formats import check_output, write_table
 from jaxssl.tables.labeling import Answers
 from jaxssl.tables.layout import Table
-from jaxssl.tables.model import TableModel
+from jaxssl.tables.table_model import TableModel
 
 
 class Output:
@@ -63,10 +63,10 @@ def check_model_path(path: Path) -> None:
     writable_target(path)
     if _is_free(path):
         return
-    from jaxssl.files import models
+    from jaxssl.files import archive
 
     with suppress(FileFormatError):
-        if isinstance(models.load(path), TableModel):
+        if isinstance(archive.load(path), TableModel):
             return
     raise ValueError(
         f"{path} exists and is not a model from jaxssl label. Give --save another name, or delete it."

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from jaxssl.cli.cache import keep_compilations
 from jaxssl.cli.paths import Output, check_distinct
-from jaxssl.files import models
+from jaxssl.files import archive
 from jaxssl.tables.cells import listing
 from jaxssl.tables.dates import DateOrder
 from jaxssl.tables.formats import read_table
 from jaxssl.tables.labeling import predict_table
-from jaxssl.tables.model import TableModel
+from jaxssl.tables.table_model import TableModel
 
 
 def run(
@@ -26,7 +26,7 @@ def run(
     check_distinct(model=model, table=table, output=output)
     destination = Output(output, table)
     keep_compilations()
-    saved = models.load(model)
+    saved = archive.load(model)
     if not isinstance(saved, TableModel):
         raise ValueError(f"{model} holds a {type(saved).__name__}, not a model from jaxssl label --save.")
     if text_model:

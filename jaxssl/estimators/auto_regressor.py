@@ -10,8 +10,7 @@ from sklearn.utils.validation import column_or_1d
 
 from jaxssl.estimators.encoded import EncodingEstimator
 from jaxssl.estimators.kinds import Regressor
-from jaxssl.methods.auto_regressor.fit import fit_auto_regressor
-from jaxssl.methods.auto_regressor.model import Summary, predict_with_doubt
+from jaxssl.methods.auto_regressor.regressor import Summary, fit_auto_regressor, predict_with_doubt
 
 _SHOWN = 10
 _FEWEST_TO_SUSPECT = 10

@@ -18,6 +18,7 @@ from jaxssl.estimators.coding import Targets, label_sizes, make_labels, read_tar
 from jaxssl.estimators.inputs import Table, as_rows, check_graph, check_rows, warn_unreached
 from jaxssl.estimators.resources import all_devices, in_float64, require_memory, to_numpy
 from jaxssl.estimators.settings import checked_settings, with_all_settings
+from jaxssl.methods.models import without_by_products
 from jaxssl.numerics.blocks import ROWS
 from jaxssl.numerics.compiled import jit, peak_bytes, size_in_bytes
 from jaxssl.numerics.sparse import SparseMatrix
@@ -26,8 +27,6 @@ from jaxssl.numerics.status import Status, flag_not_finite
 _PREDICTION_ROWS = 4096
 _ROWS_WORTH_SHARING = 4096
 _SIZE_SETTINGS = ("n_hidden", "n_landmarks", "n_neighbors", "memory_budget")
-# What a model knows of its fit but does not need in order to be applied.
-_BY_PRODUCTS = ("fitted", "left_out", "graph", "summary", "solution")
 
 STATUS_MESSAGES = {
     Status.NOT_CONVERGED: "ran out of steps before it converged. Allow it more steps.",
@@ -120,8 +119,7 @@ class Estimator(BaseEstimator):
             model = to_numpy(method(**arguments | {"X": jax.device_put(values["X"])}))
             self._report(Status(int(model_status(model))))
 
-        unneeded = [name for name in _BY_PRODUCTS if name in getattr(model, "_field_defaults", ())]
-        self.model_ = model._replace(**dict.fromkeys(unneeded)) if unneeded else model
+        self.model_ = without_by_products(model)
         # Centering would fill sparse rows in, so only a model that was fitted without it can take them.
         self.fitted_sparse_ = isinstance(values["X"], SparseMatrix)
         if targets is not None and getattr(model, "fitted", None) is not None:

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from jaxssl.files.registry import known_class
+from jaxssl.methods.models import without_by_products
 
 
 class NotSaved:
@@ -59,10 +60,9 @@ def encode(value: Any, arrays: dict[str, np.ndarray], where: str) -> Any:
         settings = value.get_params(deep=False)
         state = {name: item for name, item in vars(value).items() if name not in settings}
         return {"estimator": type(value).__name__, "settings": each(settings), "state": each(state)}
-    return {
-        "record": type(value).__name__,
-        "fields": each(value._asdict() if hasattr(value, "_asdict") else vars(value)),
-    }
+    value = without_by_products(value)
+    fields = value._asdict() if hasattr(value, "_asdict") else vars(value)
+    return {"record": type(value).__name__, "fields": each(fields)}
 
 
 def decode(node: Any, arrays: Mapping[str, np.ndarray]) -> Any:

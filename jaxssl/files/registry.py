@@ -24,13 +24,13 @@ _HOMES = {
     "methods.auto.metrics": "MetricFit",
     "methods.auto.model": "AutoModel",
     "methods.auto.views": "View",
-    "methods.auto_regressor.members": "ProcessMixture TargetWarps",
-    "methods.auto_regressor.model": "AutoRegressorModel",
+    "methods.auto_regressor.processes": "ProcessMixture TargetWarps",
+    "methods.auto_regressor.regressor": "AutoRegressorModel",
     "methods.auto_regressor.table": "ColumnViews",
     "methods.elm": "LabeledFeatures Moments",
     "methods.models": "ELMModel KernelMachine LinearMetric",
     "tables.columns": "CategoryColumn DateColumn NumberColumn TextColumn",
-    "tables.model": "TableModel",
+    "tables.table_model": "TableModel",
 }
 _MODULES = {name: f"jaxssl.{module}" for module, names in _HOMES.items() for name in names.split()}
 

@@ -12,23 +12,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxssl.features.hidden import (
-    Activation,
-    Features,
-    LazyFeatures,
-    features,
-    random_layer,
-)
+from jaxssl.features.hidden import Activation, Features, LazyFeatures, features, random_layer
 from jaxssl.features.labels import Labels, center_labels
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
-from jaxssl.methods.inputs import fit_function
-from jaxssl.methods.models import (
-    ELMModel,
-)
+from jaxssl.methods.checks import fit_function
+from jaxssl.methods.models import ELMModel
 from jaxssl.numerics.compiled import jit
-from jaxssl.numerics.linalg import (
-    Number,
-)
+from jaxssl.numerics.linalg import Number
 from jaxssl.numerics.rows import Mask, Rows
 from jaxssl.solvers.gram import label_moments
 from jaxssl.solvers.left_out import by_hat_matrix, left_out

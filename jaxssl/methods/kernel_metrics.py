@@ -18,22 +18,11 @@ from jaxssl.features.labels import Labels, label_scatters
 from jaxssl.features.scaling import Scaler, Standardize, fit_scaler, scale
 from jaxssl.graphs.neighbors import Neighbors, NeighborSearch, nearest_neighbors
 from jaxssl.graphs.pairs import pair_distances, pair_scatter
-from jaxssl.methods.inputs import fit_function
-from jaxssl.methods.models import (
-    KernelMachine,
-    kernel_machine,
-)
+from jaxssl.methods.checks import fit_function
+from jaxssl.methods.models import KernelMachine, kernel_machine
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
-from jaxssl.numerics.linalg import (
-    Number,
-    gram,
-    matmul,
-    principal_axes,
-    reciprocal,
-    root,
-    scattered,
-)
+from jaxssl.numerics.linalg import Number, gram, matmul, principal_axes, reciprocal, root, scattered
 from jaxssl.numerics.rows import Mask, cleared, column_means, column_variances, count, radius
 from jaxssl.numerics.status import Status, flag, flag_not_finite
 

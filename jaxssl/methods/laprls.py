@@ -10,11 +10,8 @@ from jaxssl.features.labels import Labels, center_labels
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
 from jaxssl.graphs.laplacian import Weighting, graph_laplacian, neighbor_graph
 from jaxssl.graphs.neighbors import NeighborSearch, nearest_neighbors
-from jaxssl.methods.inputs import fit_function
-from jaxssl.methods.models import (
-    KernelMachine,
-    kernel_machine,
-)
+from jaxssl.methods.checks import fit_function
+from jaxssl.methods.models import KernelMachine, kernel_machine
 from jaxssl.methods.sselm import smooth_weights
 from jaxssl.numerics.linalg import Number
 from jaxssl.numerics.rows import Mask, Rows

@@ -9,25 +9,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxssl.features.hidden import (
-    outputs,
-)
+from jaxssl.features.hidden import outputs
 from jaxssl.features.kernels import fit_kernel_map, kernel_features
 from jaxssl.features.labels import Labels, center_labels
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
 from jaxssl.graphs.laplacian import Laplacian, Weighting, graph_laplacian, neighbor_graph
 from jaxssl.graphs.neighbors import NeighborSearch, nearest_neighbors
-from jaxssl.methods.inputs import fit_function
-from jaxssl.methods.models import (
-    KernelMachine,
-    kernel_machine,
-)
+from jaxssl.methods.checks import fit_function
+from jaxssl.methods.models import KernelMachine, kernel_machine
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
-from jaxssl.numerics.linalg import (
-    Number,
-    matmul,
-)
+from jaxssl.numerics.linalg import Number, matmul
 from jaxssl.numerics.rows import Mask, Rows
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.numerics.status import Status, flag

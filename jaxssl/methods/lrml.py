@@ -13,19 +13,11 @@ from jaxssl.features.scaling import Standardize, scale
 from jaxssl.graphs.laplacian import Weighting, graph_laplacian, neighbor_graph
 from jaxssl.graphs.neighbors import NeighborSearch, nearest_neighbors
 from jaxssl.graphs.scatter import graph_scatter
-from jaxssl.methods.inputs import fit_function
-from jaxssl.methods.models import (
-    LinearMetric,
-    linear_metric,
-    metric_scaler,
-)
+from jaxssl.methods.checks import fit_function
+from jaxssl.methods.models import LinearMetric, linear_metric, metric_scaler
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
-from jaxssl.numerics.linalg import (
-    Number,
-    matmul,
-    symmetrize,
-)
+from jaxssl.numerics.linalg import Number, matmul, symmetrize
 from jaxssl.numerics.rows import Mask, count
 
 
@@ -83,13 +75,7 @@ def fit_lrml(
 
 @jit
 def _invert(
-    Z: Array,
-    labels: Labels,
-    rough: Array,
-    gamma_s: Number,
-    gamma_d: Number,
-    ridge: Number,
-    mask: Mask,
+    Z: Array, labels: Labels, rough: Array, gamma_s: Number, gamma_d: Number, ridge: Number, mask: Mask
 ) -> Array:
     similar, dissimilar = label_scatters(Z, labels)
     values, vectors = lapack.eigh(rough / count(Z, mask) + gamma_s * similar - gamma_d * dissimilar)

@@ -5,26 +5,17 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxssl.features.hidden import (
-    MEMORY_BUDGET,
-    HiddenLayer,
-    Weights,
-    features,
-    outputs,
-)
+from jaxssl.features.hidden import MEMORY_BUDGET, HiddenLayer, Weights, features, outputs
 from jaxssl.features.kernels import KernelMap, dual_weights, kernel_sums
 from jaxssl.features.scaling import Scaler, Standardize, fit_scaler, require_columns, scale
 from jaxssl.numerics.compiled import jit
-from jaxssl.numerics.linalg import (
-    matmul,
-    principal_axes,
-    reciprocal,
-    root,
-)
+from jaxssl.numerics.linalg import matmul, principal_axes, reciprocal, root
 from jaxssl.numerics.rows import Mask, Rows, column_variances
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.numerics.status import flag_not_finite
 from jaxssl.solvers.hinge import MetricSolution
+
+_BY_PRODUCTS = ("fitted", "left_out", "graph", "summary", "solution")
 
 
 class ELMModel(NamedTuple):
@@ -162,3 +153,9 @@ def linear_metric(
     components = (axes * lengths).T * (jnp.diag(M) > 0) * scaler.factor * reciprocal(spread)
     matrix = M * jnp.outer(scaler.factor, scaler.factor)
     return LinearMetric(scaler.center, components, matrix, jnp.maximum(status, flag_not_finite(M)))
+
+
+def without_by_products(model: Any) -> Any:
+    """Drop what a model knows of its fit but does not need in order to be applied."""
+    unneeded = [name for name in _BY_PRODUCTS if name in getattr(model, "_field_defaults", ())]
+    return model._replace(**dict.fromkeys(unneeded)) if unneeded else model

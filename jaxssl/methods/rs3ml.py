@@ -16,12 +16,8 @@ from jaxtyping import Array, Float
 from jaxssl.features.labels import Labels
 from jaxssl.features.scaling import Standardize, scale
 from jaxssl.graphs.scatter import neighbor_scatter
-from jaxssl.methods.inputs import fit_function
-from jaxssl.methods.models import (
-    LinearMetric,
-    linear_metric,
-    metric_scaler,
-)
+from jaxssl.methods.checks import fit_function
+from jaxssl.methods.models import LinearMetric, linear_metric, metric_scaler
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import Number
 from jaxssl.numerics.rows import Mask

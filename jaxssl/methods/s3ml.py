@@ -13,19 +13,11 @@ from jaxtyping import Array, Float, Int
 from jaxssl.features.labels import Labels
 from jaxssl.features.scaling import Standardize, scale
 from jaxssl.graphs.neighbors import Neighbors, nearest_neighbors
-from jaxssl.methods.inputs import fit_function
-from jaxssl.methods.models import (
-    LinearMetric,
-    linear_metric,
-    metric_scaler,
-)
+from jaxssl.methods.checks import fit_function
+from jaxssl.methods.models import LinearMetric, linear_metric, metric_scaler
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
-from jaxssl.numerics.linalg import (
-    Number,
-    matmul,
-    symmetrize,
-)
+from jaxssl.numerics.linalg import Number, matmul, symmetrize
 from jaxssl.numerics.rows import Mask, count
 from jaxssl.numerics.status import flag_not_finite
 from jaxssl.solvers.graphical_lasso import graphical_lasso
@@ -89,13 +81,7 @@ def _propagator(neighbors: Neighbors, alpha: Number) -> Float[Array, "n n"]:
 
 @jit
 def _solve(
-    X: Array,
-    labels: Labels,
-    propagator: Array,
-    beta: Number,
-    rho: Number,
-    theta: Number,
-    mask: Mask,
+    X: Array, labels: Labels, propagator: Array, beta: Number, rho: Number, theta: Number, mask: Mask
 ) -> tuple[Float[Array, "d d"], Int[Array, ""]]:
     pairs = labels.present[:, None] & labels.present & (labels.rows[:, None] != labels.rows)
     signs = jnp.where(pairs, jnp.where(labels.classes[:, None] == labels.classes, 1, -1), 0).astype(X.dtype)

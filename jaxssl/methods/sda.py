@@ -13,21 +13,11 @@ from jaxssl.features.scaling import Scaler, Standardize, scale
 from jaxssl.graphs.laplacian import Weighting, graph_laplacian, neighbor_graph
 from jaxssl.graphs.neighbors import NeighborSearch, nearest_neighbors
 from jaxssl.graphs.scatter import graph_scatter
-from jaxssl.methods.inputs import fit_function
-from jaxssl.methods.models import (
-    LinearMetric,
-    metric_scaler,
-)
+from jaxssl.methods.checks import fit_function
+from jaxssl.methods.models import LinearMetric, metric_scaler
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
-from jaxssl.numerics.linalg import (
-    Number,
-    matmul,
-    principal_axes,
-    reciprocal,
-    root,
-    scattered,
-)
+from jaxssl.numerics.linalg import Number, matmul, principal_axes, reciprocal, root, scattered
 from jaxssl.numerics.rows import Mask
 from jaxssl.numerics.status import flag_not_finite
 

@@ -28,14 +28,10 @@ from jaxssl.features.labels import Labels, center_labels
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
 from jaxssl.graphs.laplacian import Laplacian, Weighting, apply_laplacian, graph_laplacian, neighbor_graph
 from jaxssl.graphs.neighbors import NeighborSearch, nearest_neighbors
-from jaxssl.methods.inputs import fit_function
-from jaxssl.methods.models import (
-    ELMModel,
-)
+from jaxssl.methods.checks import fit_function
+from jaxssl.methods.models import ELMModel
 from jaxssl.numerics.compiled import jit
-from jaxssl.numerics.linalg import (
-    Number,
-)
+from jaxssl.numerics.linalg import Number
 from jaxssl.numerics.rows import Mask, Rows
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.solvers.gram import label_moments, roughness
@@ -177,14 +173,7 @@ def solve_sselm(
 
 
 def smooth_weights(
-    H: Features,
-    L: Laplacian,
-    labels: Labels,
-    mean: Array,
-    C: Number,
-    lam: Number,
-    path: bool,
-    **sizes: Any,
+    H: Features, L: Laplacian, labels: Labels, mean: Array, C: Number, lam: Number, path: bool, **sizes: Any
 ) -> tuple[Weights, Int[Array, ""], Float[Array, "n c"], Callable[[Labels], Array]]:
     """Return β, its status, the outputs Hβ + mean, and a function that predicts each label without itself.
 

@@ -12,24 +12,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxssl.features.hidden import (
-    outputs,
-)
+from jaxssl.features.hidden import outputs
 from jaxssl.features.kernels import fit_kernel_map, kernel_features
 from jaxssl.features.labels import Labels
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
-from jaxssl.methods.inputs import fit_function
-from jaxssl.methods.models import (
-    KernelMachine,
-    kernel_machine,
-)
+from jaxssl.methods.checks import fit_function
+from jaxssl.methods.models import KernelMachine, kernel_machine
 from jaxssl.numerics.compiled import in_blocks, jit
-from jaxssl.numerics.linalg import (
-    Number,
-    gram,
-    matmul,
-    principal_axes,
-)
+from jaxssl.numerics.linalg import Number, gram, matmul, principal_axes
 from jaxssl.numerics.rows import Mask, Rows, cleared, column_means
 from jaxssl.numerics.status import Status, flag, flag_not_finite
 
@@ -91,11 +81,7 @@ class Hyperplanes(NamedTuple):
 
 @in_blocks
 def solve_tsvm(
-    H: Float[Array, "n h"],
-    labels: Labels,
-    C: Number,
-    unlabeled_weight: Number = 1.0,
-    mask: Mask = None,
+    H: Float[Array, "n h"], labels: Labels, C: Number, unlabeled_weight: Number = 1.0, mask: Mask = None
 ) -> Hyperplanes:
     """Find a local minimum of ½‖w‖² + C Σ_labeled [1 − yf]₊² + C* Σ_unlabeled exp(−3f²), with y = ±1.
 

@@ -11,31 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from jaxssl.features.hidden import (
-    MEMORY_BUDGET,
-    Activation,
-    Features,
-    features,
-    outputs,
-    random_layer,
-)
+from jaxssl.features.hidden import MEMORY_BUDGET, Activation, Features, features, outputs, random_layer
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
 from jaxssl.graphs.laplacian import Weighting, graph_laplacian, neighbor_graph
 from jaxssl.graphs.neighbors import NeighborSearch, nearest_neighbors
-from jaxssl.methods.inputs import fit_function
-from jaxssl.methods.models import (
-    ELMModel,
-)
+from jaxssl.methods.checks import fit_function
+from jaxssl.methods.models import ELMModel
 from jaxssl.numerics.compiled import jit
-from jaxssl.numerics.linalg import (
-    Number,
-    gram,
-    matmul,
-    principal_axes,
-    reciprocal,
-    root,
-    scattered,
-)
+from jaxssl.numerics.linalg import Number, gram, matmul, principal_axes, reciprocal, root, scattered
 from jaxssl.numerics.rows import Mask, Rows
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.solvers.path import Spectrum, factorize

@@ -1,7 +1,7 @@
 """Plots of sweeps and of fitted models. Each draws on the axes `ax`, or on new ones, and returns them."""
 
-from jaxssl.plots.models import convergence, embedding, learned_metric
-from jaxssl.plots.results import grid_heatmap, learning_curve, method_comparison
+from jaxssl.plots.fitted import convergence, embedding, learned_metric
+from jaxssl.plots.sweeps import grid_heatmap, learning_curve, method_comparison
 
 __all__ = [
     "convergence",

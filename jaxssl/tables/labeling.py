@@ -9,11 +9,11 @@ from jaxssl.frames.roles import Kind
 from jaxssl.tables.cells import TableError, fold, is_error, listing, notes
 from jaxssl.tables.columns import Column, NumberColumn, describe_column
 from jaxssl.tables.dates import DateOrder
-from jaxssl.tables.kinds import count_texts, find_marks, holds_numbers
 from jaxssl.tables.layout import Table
+from jaxssl.tables.marks import count_texts, find_marks, holds_numbers
 from jaxssl.tables.matrix import apply_features, learn_features
-from jaxssl.tables.model import TableModel, answer_columns, feature_names
 from jaxssl.tables.quantities import decimal_mark
+from jaxssl.tables.table_model import TableModel, answer_columns, feature_names
 from jaxssl.tables.targets import read_classes, read_quantities
 
 _COVERAGE = 0.9

@@ -11,13 +11,13 @@ from jaxssl.methods.auto.metrics import second_round
 from jaxssl.methods.auto.model import AutoModel, merge, mix
 from jaxssl.methods.auto.views import survey
 from jaxssl.methods.auto.votes import voting_round
-from jaxssl.numerics.compiled import in_blocks
+from jaxssl.methods.checks import fit_function
 from jaxssl.numerics.rows import Mask, Rows
 
-ClassWeight = Literal["balanced"] | None
+ClassWeight = Literal["balanced", None]
 
 
-@in_blocks
+@fit_function
 def fit_auto(X: Rows, labels: Labels, mask: Mask = None, *, class_weight: ClassWeight = None) -> AutoModel:
     """Fit the classifier with no settings. `model(X)` gives each row's calibrated class probabilities.
 
@@ -38,8 +38,6 @@ def fit_auto(X: Rows, labels: Labels, mask: Mask = None, *, class_weight: ClassW
     >>> bool((fit_auto(X, labels)(X).argmax(1) == y).mean() > 0.9)
     True
     """
-    if class_weight not in (None, "balanced"):
-        raise ValueError(f"class_weight must be None or 'balanced'; got {class_weight!r}.")
     sample = survey(X, mask)
     folds = make_folds(X, labels, sample, mask)
     kernels = fit_kernels(sample, folds)

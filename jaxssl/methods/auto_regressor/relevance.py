@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxssl.methods.auto_regressor.members import MOST_EXACT
+from jaxssl.methods.auto_regressor.processes import MOST_EXACT
 from jaxssl.methods.auto_regressor.table import MOST_FOLDS, Folds, Survey, evenly
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit

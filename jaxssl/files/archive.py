@@ -23,7 +23,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     warning: the loaded model predicts the same, but needs it set again in order to be fitted again.
 
     Args:
-        model: Any of jaxssl's estimators, fitted or not.
+        model: Any of jaxssl's estimators, fitted or not; a pipeline of them; or a `fit_*` function's model.
         path: Where to write it.
 
     >>> import tempfile, jaxssl

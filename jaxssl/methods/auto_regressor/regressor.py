@@ -1,4 +1,4 @@
-"""The fitted regressor, what held-out labels say of it, and which rows to label next."""
+"""The regressor with no settings: its fit, what held-out labels say of it, and which rows to label next."""
 
 from typing import NamedTuple
 
@@ -7,8 +7,18 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxssl.features.labels import Labels
-from jaxssl.methods.auto_regressor.members import ProcessMixture, blend, fit_mixture, kernels, predict
-from jaxssl.methods.auto_regressor.table import FEWEST_FOLDS, ColumnViews, Folds, Survey, evenly
+from jaxssl.methods.auto_regressor.processes import ProcessMixture, blend, fit_mixture, kernels, predict
+from jaxssl.methods.auto_regressor.relevance import column_factors
+from jaxssl.methods.auto_regressor.table import (
+    FEWEST_FOLDS,
+    ColumnViews,
+    Folds,
+    Survey,
+    evenly,
+    make_folds,
+    survey,
+)
+from jaxssl.methods.checks import fit_function
 from jaxssl.numerics.blocks import map_blocks
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import inner, matmul
@@ -43,6 +53,39 @@ class AutoRegressorModel(NamedTuple):
 
     def __call__(self, X: Float[Array, "n d"]) -> Float[Array, "n 1"]:
         return predict_with_doubt(self, X)[:, :1]
+
+
+@fit_function
+def fit_auto_regressor(X: Float[Array, "n d"], labels: Labels, mask: Mask = None) -> AutoRegressorModel:
+    """Fit the regressor with no settings. `model(X)` gives each row's expected target, n×1.
+
+    It averages Gaussian processes by their marginal likelihood: with three kernels, on standardized and on
+    rank-normal columns that are weighted by relevance, for the target and for two logarithms of it. The
+    whole fit is repeated without each fold of labels, for `model.summary`. Up to 256 labels it costs
+    O(nld + l³); beyond, the cost is linear in the number of labels l.
+
+    Args:
+        X: The rows, n×d.
+        labels: The labeled rows, from `real_labels`, with one output.
+        mask: True on the real rows. The others are padding, and change no result.
+
+    >>> import numpy as np, jaxssl
+    >>> X = np.random.default_rng(0).normal(size=(48, 4))
+    >>> y = np.exp(X[:, :1] / 2)
+    >>> model = fit_auto_regressor(X, jaxssl.real_labels(y, np.arange(48) < 24))
+    >>> bool(np.abs(model(X) - y).mean() < 0.05)
+    True
+    """
+    if (outputs := labels.targets.shape[1]) != 1:
+        raise ValueError(
+            f"This method predicts one quantity, but y has {outputs} columns. Fit each by itself."
+        )
+    table = survey(X, mask)
+    folds = make_folds(X, labels, table, mask)
+    factors = column_factors(table, folds)
+    mixture, usual_doubt, held_out = fit_and_test(table, folds, factors)
+    advice = rows_to_label(X, labels, table, mixture, mask)
+    return assemble(labels, table, folds, mixture, usual_doubt, held_out, advice)
 
 
 @jit
