@@ -169,7 +169,7 @@ def test_a_loaded_model_keeps_its_intervals_and_report(tmp_path):
 @pytest.mark.slow
 def test_many_labels_keep_helping_stay_unseen_and_ignore_padding(x64, monkeypatch):
     """Fewer centers than labels, as on a long table."""
-    monkeypatch.setattr(members, "MOST_CENTERS", 280)
+    monkeypatch.setattr(processes, "MOST_CENTERS", 280)
     few, some, many = (fit_function(count=count, size=384) for count in (30, 150, 384))
     new = np.column_stack([np.random.default_rng(1).normal(size=(400, 10)), X[:, 10:]])
     errors = [np.std(model(new)[:, 0] - 2 * new[:, 0] - np.sin(2 * new[:, 1])) for model in (few, some, many)]

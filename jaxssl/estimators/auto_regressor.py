@@ -129,7 +129,7 @@ def _judge(
         _interval(errors, distinct, n_unlabeled),
         float(baseline),
         rows[_suspects(misses, baseline)],
-        summary.label_next[summary.label_next >= 0],
+        np.asarray(summary.label_next[summary.label_next >= 0]),
     )
     return report, np.sort(misses)
 

@@ -55,7 +55,7 @@ def checked(owner: type, name: str, value: Any) -> Any:
 
     if typing.get_origin(kind) is Literal:
         choices = typing.get_args(kind)
-        if np.isscalar(value) and value in choices:
+        if (value is None or np.isscalar(value)) and value in choices:
             return choices[choices.index(value)]
         wording = "one of " + ", ".join(map(repr, choices))
     elif typing.get_origin(kind) is Annotated:

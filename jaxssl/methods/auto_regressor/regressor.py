@@ -158,7 +158,7 @@ def assemble(
     held_out: Array,
     advice: Array,
 ) -> AutoRegressorModel:
-    summary = Summary(*held_out[folds.entries].T, folds.entries, advice)
+    summary = Summary(held_out[folds.entries, 0], held_out[folds.entries, 1], folds.entries, advice)
     # With no label at all, the ratio is 0/0.
     status = flag_not_finite((mixture.coef, usual, labels.targets.sum() / labels.present.sum()))
     return AutoRegressorModel(table.views, mixture, usual, status, summary)

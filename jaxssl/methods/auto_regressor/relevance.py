@@ -30,8 +30,10 @@ def column_factors(table: Survey, folds: Folds) -> Float[Array, "fits 2 d"]:
             rows, real = evenly(among, MOST_EXACT, turn)
             real = real.astype(factors.dtype)
             targets = _tamed(folds.targets[rows], real)
-            views = folds.points[:, rows], table.variances, logs
-            return jax.lax.map(lambda view: _most_probable(*view, targets, real, turn), views)
+            views: tuple = folds.points[:, rows], table.variances, logs
+            return jax.lax.map(
+                lambda view: _most_probable(view[0], view[1], view[2], targets, real, turn), views
+            )
 
         turns = jnp.clip(among.sum() // MOST_EXACT, 1, _MOST_TURNS)
         logs = jax.lax.fori_loop(0, turns, refine, jnp.zeros((2, d + len(_USUAL_PARTS)), factors.dtype))
