@@ -3,7 +3,7 @@ import os
 import jax
 import pytest
 
-from jaxssl.numerics.compiled import QUICK_TO_COMPILE
+from jaxssl.numerics.programs import QUICK_TO_COMPILE
 
 # Compilation is most of the suite's time, and its arrays are small. test_scale.py runs large ones as
 # users do, in a process without these flags.

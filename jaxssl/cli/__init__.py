@@ -11,6 +11,7 @@ from importlib import import_module
 
 from jaxssl.cli.arguments import parser
 from jaxssl.extras import MissingExtraWarning
+from jaxssl.progress import between_updates, progress
 
 _ESTIMATOR = re.compile(r"^[A-Z]\w+\([^()]*\)")
 
@@ -22,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with _plain_messages():
+        with _plain_messages(), progress(f"jaxssl {command}"):
             import_module(f"jaxssl.cli.{command}").run(**arguments)
     except KeyboardInterrupt:
         _tell("interrupted")
@@ -65,13 +66,20 @@ def _warn(message: Warning | str, *details: object, **named: object) -> None:
 
 
 def _tell(message: str) -> None:
-    print("jaxssl:", *message.split(), file=sys.stderr)
+    with between_updates():
+        print("jaxssl:", *message.split(), file=sys.stderr)
+
+
+class _Notes(logging.StreamHandler):
+    def emit(self, record: logging.LogRecord) -> None:
+        with between_updates():
+            super().emit(record)
 
 
 @contextmanager
 def _plain_messages() -> Iterator[None]:
     """Print the library's notes on standard output, and its warnings without their source lines."""
-    logger, handler = logging.getLogger("jaxssl"), logging.StreamHandler(sys.stdout)
+    logger, handler = logging.getLogger("jaxssl"), _Notes(sys.stdout)
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:

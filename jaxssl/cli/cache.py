@@ -1,35 +1,70 @@
-"""A compilation cache for the commands, so that a second run on a table skips most of the wait."""
+"""The commands' store of compiled programs, with which a later run neither traces nor compiles them."""
 
+import hashlib
 import os
-import warnings
-from collections.abc import Callable
+import pickle
+import zlib
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jax
+import jaxlib
+import numpy as np
 import platformdirs
+
+import jaxssl
+from jaxssl.atomic import atomic_path
+from jaxssl.numerics import programs
 
 _MAX_BYTES = 2**28
 
 
 def keep_compilations() -> None:
-    """Point JAX at a private folder in the user's cache, unless the user has chosen one or there is none."""
-    if not jax.config.values["jax_compilation_cache_dir"] and (folder := private_folder()):
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_compilation_cache_max_size", _MAX_BYTES)
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-        warnings.showwarning = partial(_empty_if_damaged, folder, warnings.showwarning)
+    """Keep programs in a private folder in the user's cache, if there is one, and only one device."""
+    if jax.device_count() == 1 and (folder := private_folder()):
+        programs.store = ProgramFolder(folder)
 
 
-def _empty_if_damaged(folder: Path, show: Callable[..., None], message: Warning | str, *details: Any) -> None:
-    """JAX never replaces an entry that a kill or a full disk cut short; it only warns of it, on every run."""
-    if "persistent compilation cache" not in str(message):
-        return show(message, *details)
-    for entry in folder.glob("[!.]*"):  # all but the lock
+class ProgramFolder:
+    """One file for each entry. Any that is missing, damaged or can't be written is simply compiled again."""
+
+    def __init__(self, folder: Path) -> None:
+        sources = sorted(Path(jaxssl.__file__).parent.rglob("*.py"))
+        self._folder, self._context = (
+            folder,
+            (
+                zlib.crc32(b"".join(map(Path.read_bytes, sources))),
+                jax.__version__,
+                jaxlib.__version__,
+                jax.devices()[0].device_kind,
+                np.show_config(mode="dicts").get("SIMD Extensions"),
+                sorted(item for item in os.environ.items() if item[0].startswith(("XLA_", "JAX_"))),
+            ),
+        )
+
+    def load(self, kind: str, signature: programs.Signature) -> Any | None:
+        with suppress(OSError, zlib.error):
+            path = self._path(kind, signature)
+            value = pickle.loads(zlib.decompress(path.read_bytes()))
+            os.utime(path)
+            return value
+        return None
+
+    def save(self, kind: str, signature: programs.Signature, value: Any) -> None:
         with suppress(OSError):
-            entry.unlink()
+            with atomic_path(self._path(kind, signature)) as scratch:
+                scratch.write_bytes(zlib.compress(pickle.dumps(value), 1))
+            total = 0
+            for path in sorted(self._folder.iterdir(), key=os.path.getmtime, reverse=True):
+                total += path.stat().st_size
+                if total > _MAX_BYTES:
+                    path.unlink()
+
+    def _path(self, kind: str, signature: programs.Signature) -> Path:
+        function, *rest = signature
+        key = repr((self._context, kind, function.__module__, function.__qualname__, rest))
+        return self._folder / hashlib.sha256(key.encode()).hexdigest()
 
 
 def private_folder() -> Path | None:

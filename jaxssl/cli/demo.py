@@ -1,6 +1,5 @@
 """jaxssl demo: both methods on real data, each beside its supervised baseline."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +11,13 @@ from sklearn.preprocessing import scale
 
 from jaxssl import datasets, plots
 from jaxssl.atomic import atomic_path, writable_target
-from jaxssl.cli.cache import keep_compilations
 from jaxssl.estimators.elm import ELMClassifier
 from jaxssl.estimators.metric import RS3ML
 from jaxssl.estimators.sselm import SSELMClassifier
 from jaxssl.sweeps.selection import select_best
 from jaxssl.sweeps.splits import few_label_splits
 from jaxssl.sweeps.sweep import sweep
+from jaxssl.tables.cells import notes
 
 PER_CLASS = 5
 N_SPLITS = 30
@@ -27,12 +26,11 @@ GRID = {"lam": np.logspace(-4, 4, 9), "C": np.logspace(-2, 6, 9)}
 
 def run(*, output: Path) -> None:
     writable_target(output)
-    keep_compilations()
-    print(
+    notes.info(
         f"Error (%) on the unlabeled rows: mean ± sd over {N_SPLITS} draws of {PER_CLASS} labels per class."
     )
 
-    print("\nEach draw picks its settings by leave-one-out error on its own labels.")
+    notes.info("\nEach draw picks its settings by leave-one-out error on its own labels.")
     _print_row("", "ELM", "SS-ELM")
     X, y = datasets.load("digits")
     # Pixels share one unit, and standardizing would magnify the nearly empty ones.
@@ -41,7 +39,7 @@ def run(*, output: Path) -> None:
     picked = {"ELM": _percent(select_best(elm)), "SS-ELM": _percent(select_best(sselm))}
     _print_row("digits", *map(_mean_and_spread, picked.values()))
 
-    print("\nNearest labeled row, on standardized columns; RS3ML at its defaults.")
+    notes.info("\nNearest labeled row, on standardized columns; RS3ML at its defaults.")
     metrics = {"Euclidean": KNeighborsClassifier(1), "RS3ML": RS3ML()}
     _print_row("", *metrics)
     tables = []
@@ -56,12 +54,12 @@ def run(*, output: Path) -> None:
 
     with atomic_path(output) as scratch:
         _figure(_percent(sselm), picked, uci).savefig(scratch, dpi=110, format=output.suffix[1:] or "png")
-    print(f"\nWrote {output}.")
+    notes.info(f"\nWrote {output}.")
 
 
 def _sweep(estimator: Any, X: np.ndarray, y: np.ndarray, grid: dict | None = None) -> xr.Dataset:
     splits = few_label_splits(y, per_class=PER_CLASS, n_splits=N_SPLITS)
-    return sweep(estimator, X, y, splits, grid, progress=sys.stderr.isatty())
+    return sweep(estimator, X, y, splits, grid)
 
 
 def _percent(result: xr.Dataset) -> xr.DataArray:
@@ -73,7 +71,7 @@ def _mean_and_spread(errors: xr.DataArray) -> str:
 
 
 def _print_row(name: str, *cells: str) -> None:
-    print(f"  {name:12}", *(f"{cell:>12}" for cell in cells), flush=True)
+    notes.info(" ".join([f"  {name:12}", *(f"{cell:>12}" for cell in cells)]))
 
 
 def _figure(grid: xr.DataArray, picked: dict[str, xr.DataArray], uci: xr.DataArray) -> Figure:

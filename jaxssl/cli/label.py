@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from jaxssl.cli.paths import Output, check_distinct, check_model_path
-from jaxssl.tables.cells import listing
+from jaxssl.tables.cells import listing, notes
 from jaxssl.tables.dates import DateOrder
 from jaxssl.tables.formats import read_table
 from jaxssl.tables.labeling import label_table, read_problem
@@ -54,9 +54,9 @@ def run(
     destination.write(contents, answers)
     if save and model:
         archive.save(model, save)
-    print(f"\n{report}\n\nWrote {output}, with {listing(answers.columns)} added.")
+    notes.info(f"\n{report}\n\nWrote {output}, with {listing(answers.columns)} added.")
     if save:
-        print(
+        notes.info(
             f"Wrote the model to {save}."
             if model
             else f"With no labels, there is no model to write to {save}."

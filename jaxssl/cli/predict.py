@@ -5,7 +5,7 @@ from pathlib import Path
 from jaxssl.cli.cache import keep_compilations
 from jaxssl.cli.paths import Output, check_distinct
 from jaxssl.files import archive
-from jaxssl.tables.cells import listing
+from jaxssl.tables.cells import listing, notes
 from jaxssl.tables.dates import DateOrder
 from jaxssl.tables.formats import read_table
 from jaxssl.tables.labeling import predict_table
@@ -34,4 +34,4 @@ def run(
     contents = read_table(table, [column.name for column in saved.columns], sheet=sheet, encoding=encoding)
     answers = predict_table(saved, contents, decimal=decimal, dates=dates)
     destination.write(contents, answers)
-    print(f"Wrote {output}, with {listing(answers.columns)} added.")
+    notes.info(f"Wrote {output}, with {listing(answers.columns)} added.")

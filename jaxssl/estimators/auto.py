@@ -6,11 +6,12 @@ from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
+import scipy.sparse
 
 from jaxssl.estimators.auto_report import make_report
 from jaxssl.estimators.coding import Targets
 from jaxssl.estimators.encoded import EncodingEstimator, encoded
-from jaxssl.estimators.inputs import Table, UnreachedRowsWarning, as_rows, check_table
+from jaxssl.estimators.inputs import Table, UnreachedRowsWarning, check_graph, check_table
 from jaxssl.estimators.kinds import Classifier
 from jaxssl.estimators.resources import in_float64
 from jaxssl.methods.auto.advice import first_rows
@@ -24,7 +25,7 @@ class AutoClassifier(Classifier, EncodingEstimator):
 
     It averages kernel ridge fits, each weighed by how well it predicts held-out labels: 45 on fixed kernels,
     and four in learned metrics, of which two seek the few columns that decide. It estimates the classes'
-    shares from the unlabeled rows. The recipe is this library's own. Up to 2,500 rows it costs O(n³), in
+    shares from the unlabeled rows. The recipe is this library's own. Up to 2,560 rows it costs O(n³), in
     three Cholesky factorizations; beyond, k-means centers stand for the rows, and the cost is linear in n.
 
     Attributes:
@@ -44,21 +45,27 @@ class AutoClassifier(Classifier, EncodingEstimator):
     method = fit_auto
     takes_sparse = True
     one_by_one = True
-    least_label_capacity = 32
+    least_label_capacity = 64
+    pads_columns = True
 
     class_weight: ClassWeight = None
+    warm_start: bool = False
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit on all rows of X. In y, -1, None, NaN and "" mark unlabeled rows."""
+    def fit(self, X: Any, y: Any = None, graph: Any = None) -> Self:
+        """Fit on all rows of X. In y, -1, None, NaN and "" mark unlabeled rows.
+
+        `graph` is an n×n affinity matrix of edges between the rows. With one, X may be None.
+        """
         with self._fitting():
-            X, targets = self._read(X, y)
+            X, targets = self._read(self._features(X, graph), y)
             assert targets is not None
-            model = self._fit(X, targets)
+            model = self._fit(X, targets, graph=graph)
             chances, reached = self._on_rows(X, targets, model)
             self._transduce(chances, targets)
             self.label_distributions_ = chances
             self.report_ = make_report(
                 model.summary,
+                len(self.classes_),
                 int((~targets.labeled).sum()),
                 reached,
                 balanced=self.class_weight == "balanced",
@@ -80,25 +87,39 @@ class AutoClassifier(Classifier, EncodingEstimator):
         """Return the positions of the rows to label when none is labeled yet, the most useful first.
 
         They are typical of their parts of the table, and together cover it. This needs no fit. Fewer than
-        `n_rows` come back if X has fewer distinct rows, and never more than 2,500.
+        `n_rows` come back if X has fewer distinct rows, and never more than 2,560.
         """
         if not isinstance(n_rows, numbers.Integral) or n_rows < 1:
             raise ValueError(f"n_rows must be a whole number, 1 or more; got {n_rows!r}.")
         with in_float64():
-            sample = survey(as_rows(check_table(encoded(X), self), keep_sparse=True))
+            X = check_table(encoded(X), self)
+            padding = self._padding(X, fit_auto)
+            sample = survey(padding.table(X, keep_sparse=True), padding.mask)
             rows = np.asarray(first_rows(sample, count=min(int(n_rows), len(sample.rows))))
         return rows[rows >= 0]
+
+    def _features(self, X: Any, graph: Any) -> Any:
+        """With no features, a row's own place and its edges stand for it."""
+        if X is not None or graph is None:
+            return X
+        W = check_graph(graph, graph.shape[0] if hasattr(graph, "shape") else len(graph))
+        return (W + W.max() * scipy.sparse.eye_array(W.shape[0])).tocsr()
+
+    def _apply(self, X: Table, function: Any = None, model: Any = None) -> np.ndarray:
+        """The model has columns for classes that are only padding."""
+        outputs = super()._apply(X, function, model)
+        return outputs if function else outputs[:, : len(self.classes_)]
 
     def _on_rows(self, X: Table, targets: Targets, model: Any) -> tuple[np.ndarray, np.ndarray]:
         """Each row's probabilities, and whether a label reaches it. A short table's are known already."""
         chances = (targets.values[:, None] == np.arange(len(self.classes_))).astype(float)
         reached, rows = targets.labeled.copy(), np.flatnonzero(~targets.labeled)
         if model.fitted is not None:
-            chances[rows] = model.fitted[rows]
-            reached |= np.isin(np.arange(len(reached)), model.summary.sample[model.summary.reached])
+            chances[rows] = model.fitted[rows, : len(self.classes_)]
+            reached |= ~np.isin(np.arange(len(reached)), model.summary.sample[~model.summary.reached])
         elif len(rows):
             found = self._apply(X[rows], _chances_and_reach)
-            chances[rows], reached[rows] = found[:, :-1], found[:, -1]
+            chances[rows], reached[rows] = found[:, : len(self.classes_)], found[:, -1]
         return chances, reached
 
 

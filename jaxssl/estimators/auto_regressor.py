@@ -1,7 +1,6 @@
 """The regressor with no settings, and what it can say of its own result."""
 
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.utils.validation import column_or_1d
 
 from jaxssl.estimators.encoded import EncodingEstimator
 from jaxssl.estimators.kinds import Regressor
+from jaxssl.estimators.least_squares import miss_quantile
 from jaxssl.methods.auto_regressor.regressor import Summary, fit_auto_regressor, predict_with_doubt
 
 _SHOWN = 10
@@ -73,6 +73,9 @@ class AutoRegressor(Regressor, EncodingEstimator):
     method = fit_auto_regressor
     one_by_one = True
     least_label_capacity = 32
+    pads_columns = True
+
+    warm_start: bool = False
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -105,10 +108,8 @@ class AutoRegressor(Regressor, EncodingEstimator):
 
         Their width comes from the misses on held-out labels, and grows where the model knows less.
         """
-        if not isinstance(coverage, Real) or not 0 < coverage < 1:
-            raise ValueError(f"coverage must lie between 0 and 1, as 0.9 does; got {coverage!r}.")
         mean, doubt = self._outputs(X, predict_with_doubt).T
-        reach = doubt * _bound(self.misses_, coverage)
+        reach = doubt * miss_quantile(self.misses_, coverage)
         return np.maximum(mean - reach, 0 if self.model_.mixture.warps.floor == 0 else -np.inf), mean + reach
 
 
@@ -147,14 +148,6 @@ def _interval(errors: np.ndarray, count: float, n_unlabeled: int) -> tuple[float
     low, high = np.sqrt(freedom / scipy.special.chdtri(freedom, [0.05, 0.95]))
     # The worst miss may be the only one of its kind, so the low end does without it.
     return float(low * _root_mean_square(np.sort(errors)[:-1])), float(high * error)
-
-
-def _bound(misses: np.ndarray, coverage: float) -> float:
-    """A new miss is equally likely to fall in each gap between the sorted ones. Beyond, a t tail goes on."""
-    count = len(misses)
-    levels = np.arange(count + 1) / (count + 1)
-    wanted, last = scipy.special.stdtrit(min(count - 1, 5), (1 + np.array([coverage, levels[-1]])) / 2)
-    return float(np.interp(coverage, levels, np.append(0, misses)) * max(wanted / last, 1))
 
 
 def _suspects(misses: np.ndarray, baseline: float) -> np.ndarray:

@@ -60,7 +60,9 @@ class Report(NamedTuple):
         return self.describe()
 
 
-def make_report(summary: Summary, n_unlabeled: int, reached: np.ndarray, *, balanced: bool) -> Report:
+def make_report(
+    summary: Summary, n_classes: int, n_unlabeled: int, reached: np.ndarray, *, balanced: bool
+) -> Report:
     summary = jax.tree.map(np.asarray, summary)
     folds, held_out = summary.folds, summary.held_out[:, summary.folds.tested]
     rows, targets, worth = (a[folds.tested] for a in (folds.rows, folds.targets, folds.worth[-1]))
@@ -70,7 +72,7 @@ def make_report(summary: Summary, n_unlabeled: int, reached: np.ndarray, *, bala
     # A fold lacks some labels of the class that it tests, and errs more for it, the more rivals there are.
     counts = folds.worth @ folds.targets
     kept = (counts / np.maximum(counts[-1], 1))[folds.fold[folds.tested], targets.argmax(1)]
-    discount = kept ** (0.7 * (1 - 1 / np.log2(targets.shape[1])))
+    discount = kept ** (0.7 * (1 - 1 / np.log2(n_classes)))
 
     def estimate(held_out: np.ndarray, chances: np.ndarray) -> float:
         """Few labels give a noisy count of mistakes, so it is blended with one less the mean confidence."""

@@ -14,17 +14,23 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from jaxssl.estimators.coding import Targets, label_sizes, make_labels, read_targets, require_two_classes
-from jaxssl.estimators.inputs import Table, as_rows, check_graph, check_rows, warn_unreached
+from jaxssl.estimators.coding import Targets, read_targets, require_two_classes, weighted
+from jaxssl.estimators.inputs import Table, check_graph, check_rows, warn_unreached
+from jaxssl.estimators.padding import LabelSizes, Padding
 from jaxssl.estimators.resources import all_devices, in_float64, require_memory, to_numpy
-from jaxssl.estimators.settings import checked_settings, with_all_settings
+from jaxssl.estimators.reuse import reusing
+from jaxssl.estimators.settings import OWN_SETTINGS, checked_settings, with_all_settings
 from jaxssl.methods.models import without_by_products
 from jaxssl.numerics.blocks import ROWS
-from jaxssl.numerics.compiled import jit, peak_bytes, size_in_bytes
+from jaxssl.numerics.compiled import around_blocks, jit
+from jaxssl.numerics.memory import size_in_bytes
+from jaxssl.numerics.programs import Signature
+from jaxssl.numerics.sizes import standard_rows
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.numerics.status import Status, flag_not_finite
+from jaxssl.progress import progress
 
-_PREDICTION_ROWS = 4096
+_FEW_ROWS, _PREDICTION_ROWS = 8, 4096
 _ROWS_WORTH_SHARING = 4096
 _SIZE_SETTINGS = ("n_hidden", "n_landmarks", "n_neighbors", "memory_budget")
 
@@ -51,6 +57,8 @@ class Estimator(BaseEstimator):
     """Whether a sweep takes one cell at a time. Under vmap, a loop would wait for its slowest cell."""
     least_label_capacity: ClassVar[int] = 0
     """Pad the labels to at least this many, so that fits with fewer share compiled code."""
+    pads_columns: ClassVar[bool] = False
+    """Whether constant columns and classes with no label change no result, so that both can be padded."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -61,7 +69,7 @@ class Estimator(BaseEstimator):
             cls.__init__.__annotations__ = {}  # they hold the settings' rules, which would swamp `help`
         if hasattr(cls, "method"):
             cls.__doc__ = with_all_settings(doc or "", cls.method.__doc__ or "", names)
-        if "method" in vars(cls) and (unused := set(names) - {"random_state", *parameters(cls.method)}):
+        if "method" in vars(cls) and (unused := set(names) - {*OWN_SETTINGS, *parameters(cls.method)}):
             raise TypeError(
                 f"{cls.__name__} has the setting {unused.pop()!r}, which its method does not take."
             )
@@ -90,6 +98,10 @@ class Estimator(BaseEstimator):
             self.__dict__ = before
             raise
 
+    def _features(self, X: Any, graph: Any) -> Any:
+        """The rows to fit, for an estimator that can make them of a graph."""
+        return X
+
     def _read(self, X: Any, y: Any) -> tuple[Table, Targets | None]:
         X = check_rows(self, X, reset=True)
         if not self.__sklearn_tags__().target_tags.required:
@@ -102,31 +114,52 @@ class Estimator(BaseEstimator):
             self.classes_ = targets.classes
         return X, targets
 
-    def _fit(self, X: Table, targets: Targets | None, method: Callable | None = None, **given: Any) -> Any:
+    def _fit(
+        self,
+        X: Table,
+        targets: Targets | None,
+        method: Callable | None = None,
+        *,
+        graph: Any = None,
+        sample_weight: Any = None,
+        **given: Any,
+    ) -> Any:
         """Set `model_`, and return the whole model. What is `given` goes to the method too."""
-        method = _compiled(method or type(self).method)
-        values = checked_settings(self) | {"X": as_rows(X, keep_sparse=self.takes_sparse)} | given
-        if given.get("graph") is not None:
-            values["graph"] = SparseMatrix.from_scipy(check_graph(given["graph"], X.shape[0]))
-        with in_float64(all_devices(ROWS) if X.shape[0] >= _ROWS_WORTH_SHARING else None):
+        method, (n, _) = _compiled(method or type(self).method), X.shape
+        values, padding = checked_settings(self) | given, self._padding(X, method)
+        graph = None if graph is None else check_graph(graph, n)
+        data = {
+            "X": padding.table(X, keep_sparse=self.takes_sparse),
+            "mask": padding.mask,
+            "graph": padding.graph(graph),
+        }
+        mesh = all_devices(ROWS) if n >= _ROWS_WORTH_SHARING else None
+        with in_float64(mesh), _showing_steps(type(self).__name__), reusing(self) as put:
             if targets is not None:
-                masks = targets.labeled[None]
-                sizes = label_sizes(targets, masks, self.least_label_capacity, self.takes_triplets)
-                values["labels"] = make_labels(targets.values, targets.labeled, **sizes)
-            arguments = method_arguments(method, values)
-            traced = method.trace(**arguments).jaxpr.jaxpr
-            self._require_memory(size_in_bytes(arguments) + peak_bytes(traced), X)
-            model = to_numpy(method(**arguments | {"X": jax.device_put(values["X"])}))
+                targets, weights = weighted(targets, sample_weight)
+                columns = [
+                    None if each is None else padding.values(each)
+                    for each in (targets.values, targets.labeled, weights)
+                ]
+                values["labels"] = LabelSizes.of(targets, targets.labeled[None], self).labels(*columns)
+            arguments = method_arguments(method, values | data)
+            self._require_memory(size_in_bytes(arguments) + method.plan(**arguments), X)
+            model = to_numpy(
+                method(**arguments | {name: put(data[name]) for name in data if name in arguments})
+            )
             self._report(Status(int(model_status(model))))
 
-        self.model_ = without_by_products(model)
+        self.model_, self.fitted_columns_ = without_by_products(model), padding.n_columns
         # Centering would fill sparse rows in, so only a model that was fitted without it can take them.
-        self.fitted_sparse_ = isinstance(values["X"], SparseMatrix)
+        self.fitted_sparse_ = isinstance(data["X"], SparseMatrix)
         if targets is not None and getattr(model, "fitted", None) is not None:
-            self._transduce(model.fitted, targets)
+            self._transduce(model.fitted[:n], targets)
             if getattr(model, "graph", None) is not None:
                 warn_unreached(model.graph, targets.labeled[None])
         return model
+
+    def _padding(self, X: Table, method: Callable) -> Padding:
+        return Padding.of(X.shape, rows="mask" in parameters(method), columns=self.pads_columns)
 
     def _transduce(self, outputs: np.ndarray, targets: Targets) -> None:
         """Keep what a subclass wants of the outputs on the rows of the fit."""
@@ -150,20 +183,31 @@ class Estimator(BaseEstimator):
             message, ConvergenceWarning if status == Status.NOT_CONVERGED else UserWarning, stacklevel=4
         )
 
-    def _outputs(self, X: Any, function: Callable | None = None) -> np.ndarray:
-        """Return `function(model_, X)`, by default `model_(X)`, for the user's rows."""
+    def _outputs(self, X: Any, function: Callable | None = None, model: Any = None) -> np.ndarray:
+        """Return `function(model, X)`, by default `model_(X)`, for the user's rows."""
         check_is_fitted(self)
-        return self._apply(check_rows(self, X, reset=False), function)
+        return self._apply(check_rows(self, X, reset=False), function, model)
 
-    def _apply(self, X: Table, function: Callable | None = None) -> np.ndarray:
+    def _apply(self, X: Table, function: Callable | None = None, model: Any = None) -> np.ndarray:
         """Work in blocks of a few standard sizes, which bounds both memory and compilation."""
-        apply, blocks = _compiled(function or apply_model), []
-        size = min(2 ** (X.shape[0] - 1).bit_length(), _PREDICTION_ROWS)
-        with in_float64():
-            for start in range(0, X.shape[0], size):
-                rows = X[np.minimum(np.arange(start, start + size), X.shape[0] - 1)]
-                blocks.append(np.asarray(apply(self.model_, as_rows(rows, keep_sparse=self.fitted_sparse_))))
-        return np.concatenate(blocks)[: X.shape[0]]
+        apply, (n, d), blocks = _compiled(function or apply_model), X.shape, []
+        size = _FEW_ROWS if n <= _FEW_ROWS else min(standard_rows(n), _PREDICTION_ROWS)
+        padding = Padding(size, size, getattr(self, "fitted_columns_", d))  # files in format 1 lack it
+        with in_float64(), progress(type(self).__name__, n) as task:
+            for task.done in range(0, n, size):
+                rows = padding.table(X[task.done : task.done + size], keep_sparse=self.fitted_sparse_)
+                blocks.append(np.asarray(apply(model or self.model_, rows)))
+        return np.concatenate(blocks)[:n]
+
+
+@contextlib.contextmanager
+def _showing_steps(name: str) -> Iterator[None]:
+    def show(signature: Signature, leaves: list, run: Callable[[], Any]) -> Any:
+        task.step = signature.function.__name__.strip("_").replace("_", " ")
+        return jax.block_until_ready(run())
+
+    with progress(name) as task, around_blocks(show) if task.shown else contextlib.nullcontext():
+        yield
 
 
 @functools.cache
@@ -185,7 +229,7 @@ def model_status(model: Any) -> Any:
 
 @functools.cache
 def _compiled(function: Any) -> Any:
-    return function if hasattr(function, "trace") else jit(function)
+    return function if hasattr(function, "plan") else jit(function)
 
 
 @jit

@@ -6,9 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
-from jaxssl.features.labels import Labels, class_capacity, class_labels, real_labels
-from jaxssl.numerics.blocks import round_up
-
 # What -1 and missing values turn into when NumPy makes an array of text.
 _MINUS_ONE, _BLANKS = ["-1", "-1.0"], ["", "nan", "NaN", "<NA>"]
 _KEEP_IT = "pass a masked array, such as np.ma.array(y, mask=unlabeled), in which only the mask marks them"
@@ -123,29 +120,22 @@ def real_targets(y: Any) -> Targets:
     return Targets(values, ~missing.any(1))
 
 
-def label_sizes(
-    targets: Targets, masks: np.ndarray, least: int = 0, by_class: bool = False
-) -> dict[str, Any]:
-    """The static sizes of `make_labels` that serve each of `masks`."""
-    counts = masks.sum(1)
-    by_design = len(counts) > 1 and counts.min() == counts.max()  # then later splits will have as many too
-    size = min(max(int(counts[0]) if by_design else round_up(counts.max()), least), masks.shape[1])
-    if targets.classes is None:
-        return {"size": size}
-    largest = max(np.bincount(targets.values[mask]).max() for mask in masks)
-    return {
-        "size": size,
-        "n_classes": len(targets.classes),
-        "largest": class_capacity(largest) if by_class else None,
-    }
-
-
-def make_labels(
-    y: Any, labeled: Any, size: int, n_classes: int | None = None, largest: int | None = None
-) -> Labels:
-    if n_classes is None:
-        return real_labels(y, labeled, size=size)
-    return class_labels(y, labeled, n_classes=n_classes, size=size)._replace(largest_class=largest)
+def weighted(targets: Targets, sample_weight: Any) -> tuple[Targets, np.ndarray | None]:
+    """Check the weights, which matter only on labeled rows. A label with the weight zero is dropped."""
+    if sample_weight is None:
+        return targets, None
+    weights = np.asarray(sample_weight, float)
+    weights = np.full(len(targets.labeled), weights) if weights.ndim == 0 else weights
+    if weights.shape != targets.labeled.shape:
+        raise ValueError(f"sample_weight needs the shape {targets.labeled.shape}; got {weights.shape}.")
+    weights = np.where(targets.labeled, weights, 0)
+    if (bad := ~np.isfinite(weights) | (weights < 0)).any():
+        raise ValueError(
+            f"sample_weight must be finite and not negative; row {bad.argmax()} has {weights[bad][0]}."
+        )
+    if not weights.any():
+        raise ValueError("Every labeled row has a sample_weight of zero.")
+    return targets._replace(labeled=weights > 0), weights
 
 
 def _refuse_a_wrapped_mark(y: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """The extreme learning machine, for classification and regression, at once or in batches."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -10,11 +11,17 @@ from sklearn.base import is_regressor
 from jaxssl.estimators.base import Estimator
 from jaxssl.estimators.coding import Targets, class_targets, read_targets, require_two_classes
 from jaxssl.estimators.inputs import Table, as_rows, check_rows
-from jaxssl.estimators.kinds import Classifier, Regressor
+from jaxssl.estimators.least_squares import (
+    MOST_HELD_OUT,
+    LeastSquares,
+    LeastSquaresClassifier,
+    LeastSquaresRegressor,
+)
 from jaxssl.estimators.settings import Count, Positive, Seed
 from jaxssl.features.hidden import Activation, hidden_features
 from jaxssl.features.scaling import Scaler, Standardize, scale
 from jaxssl.methods.elm import add_batch, fit_elm
+from jaxssl.solvers.left_out import HeldOut
 
 
 class HiddenLayerEstimator(Estimator):
@@ -37,21 +44,19 @@ class HiddenLayerEstimator(Estimator):
         return self.model_.coef
 
 
-class CenteredRegressor(Regressor):
-    """A regressor that fits y less its mean, so that the origin of y does not matter."""
-
-    fit_intercept: bool = True
-
-    @property
-    def intercept_(self) -> np.ndarray:
-        """The mean of the labeled targets, which is added to Hβ; zero without `fit_intercept`."""
-        return self.model_.intercept
-
-
-class _ELM(HiddenLayerEstimator):
+class _ELM(HiddenLayerEstimator, LeastSquares):
     method = fit_elm
-    least_label_capacity = 256
+    feature_map: Callable | None = None
     C: Positive = 1.0
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit on all rows of X. In y, NaN marks an unlabeled row; for classes, so do -1, None and "".
+
+        A `sample_weight` of two counts like two copies of the row's label.
+        """
+        with self._fitting():
+            self._fit(*self._read(X, y), sample_weight=sample_weight)
+        return self
 
     def _fit(self, X: Table, targets: Targets | None, *args: Any, **given: Any) -> Any:
         self.summary_, self.target_origin_ = super()._fit(X, targets, *args, **given).summary
@@ -70,9 +75,26 @@ class _ELM(HiddenLayerEstimator):
             # Other scales give other features, so the batch is added again to an empty summary.
             self.model_ = self.model_._replace(scaler=_ignoring_no_column(self.model_.scaler))
             self.summary_ = jax.tree.map(np.zeros_like, self.summary_)
+        elif hasattr(self, "held_out_"):
+            self._hold_out(X, targets)
         rows = scipy.sparse.csr_array(X) if self.fitted_sparse_ else as_rows(X, keep_sparse=False)
         so_far = self.model_._replace(summary=(self.summary_, self.target_origin_))
         self._fit(rows, targets, add_batch, model=so_far)
+
+    def _hold_out(self, X: Table, targets: Targets) -> None:
+        """The model so far has not seen this batch, so its labels take the place of the oldest held out."""
+        rows, held = np.flatnonzero(targets.labeled)[-MOST_HELD_OUT:], self.held_out_
+        given = (
+            targets.values[rows]
+            if targets.classes is None
+            else np.eye(len(targets.classes))[targets.values[rows]]
+        )
+        new = self._apply(X[rows]), given, np.ones(len(rows), bool), np.ones(len(rows), bool)
+        joined: list = [
+            np.concatenate([old[held.real], more])[-MOST_HELD_OUT:]
+            for old, more in zip(held[:4], new, strict=True)
+        ]
+        self.held_out_ = HeldOut(*joined)
 
     def _batch_targets(self, targets: Targets) -> Targets:
         if self.__sklearn_is_fitted__() and targets.values.shape[1] != self.coef_.shape[1]:
@@ -82,7 +104,7 @@ class _ELM(HiddenLayerEstimator):
         return targets
 
 
-class ELMClassifier(Classifier, _ELM):
+class ELMClassifier(LeastSquaresClassifier, _ELM):
     """The extreme learning machine: minimizes ½‖β‖² + (C/2)‖Y − Hβ‖² over the labeled rows, with Y one-hot.
 
     Unlabeled rows serve only to scale the columns. Costs O(lh·min(l, h)), and H is never stored.
@@ -127,7 +149,7 @@ class ELMClassifier(Classifier, _ELM):
         )
 
 
-class ELMRegressor(CenteredRegressor, _ELM):
+class ELMRegressor(LeastSquaresRegressor, _ELM):
     """The extreme learning machine for one or several real outputs: minimizes ½‖β‖² + (C/2)‖Y − Hβ‖².
 
     Attributes:

@@ -33,12 +33,12 @@ class EncodingEstimator(Estimator):
             self.feature_names_in_ = self.encoder_.feature_names_in_
         return read
 
-    def _outputs(self, X: Any, function: Any = None) -> np.ndarray:
+    def _outputs(self, X: Any, function: Any = None, model: Any = None) -> np.ndarray:
         check_is_fitted(self)
         encoder = getattr(self, "encoder_", None)  # files in format 1 have none
         if encoder is None:
-            return super()._outputs(X, function)
-        return self._apply(encoder.transform(X.toarray() if hasattr(X, "toarray") else X), function)
+            return super()._outputs(X, function, model)
+        return self._apply(encoder.transform(X.toarray() if hasattr(X, "toarray") else X), function, model)
 
 
 def is_matrix(X: Any) -> bool:

@@ -105,6 +105,7 @@ def warn_unreached(graph: SparseMatrix, labeled: np.ndarray, where: str = "") ->
     """Warn if, for some mask in `labeled`, a connected part of the graph holds no label."""
     # In a symmetric graph the strong components are the same, and SciPy finds them without a transpose.
     parts = scipy.sparse.csgraph.connected_components(as_scipy(graph), connection="strong")[1]
+    parts = parts[: labeled.shape[1]]  # the others are padding
     if count := max(np.isin(parts, parts[mask], invert=True).sum() for mask in labeled):
         warnings.warn(
             f"{count} rows{where} lie in parts of the graph that no label can reach, so their outputs "

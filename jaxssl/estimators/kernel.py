@@ -1,8 +1,7 @@
 """SS-ELM's kernel rivals: LapRLS, LapSVM and TSVM."""
 
-import sys
-
-from jaxssl.estimators.kinds import Classifier, GraphEstimator
+from jaxssl.estimators.kinds import Classifier, MetricGraphClassifier
+from jaxssl.estimators.least_squares import GraphLeastSquares, LeastSquaresClassifier
 from jaxssl.estimators.settings import Count, NonNegative, Positive
 from jaxssl.features.scaling import Standardize
 from jaxssl.methods.laprls import fit_laprls
@@ -17,7 +16,7 @@ class _KernelClassifier(Classifier):
     standardize: Standardize = "auto"
 
 
-class LapRLS(_KernelClassifier, GraphEstimator):
+class LapRLS(LeastSquaresClassifier, _KernelClassifier, GraphLeastSquares, MetricGraphClassifier):
     """Laplacian regularized least squares (Belkin, Niyogi and Sindhwani 2006), with an RBF kernel.
 
     It minimizes ½‖f‖² + (C/2) Σ w_i ‖y_i − f(x_i)‖² + (lam/2) fᵀLᵖf, where the weights w give each class
@@ -32,12 +31,11 @@ class LapRLS(_KernelClassifier, GraphEstimator):
     """
 
     method = fit_laprls
-    least_label_capacity = sys.maxsize
     C: Positive = 1e5
     lam: NonNegative = 1e3
 
 
-class LapSVM(_KernelClassifier, GraphEstimator):
+class LapSVM(_KernelClassifier, MetricGraphClassifier):
     """The Laplacian SVM (Belkin, Niyogi and Sindhwani 2006), each class against the rest.
 
     It is `LapRLS`, with the same settings, but with the loss [1 − y·f(x)]₊² for y = ±1. The paper's hinge is
@@ -52,6 +50,7 @@ class LapSVM(_KernelClassifier, GraphEstimator):
     """
 
     method = fit_lapsvm
+    least_label_capacity = 32
     C: Positive = 1e5
     lam: NonNegative = 1e3
 
@@ -72,6 +71,7 @@ class TSVM(_KernelClassifier):
 
     method = fit_tsvm
     one_by_one = True
+    least_label_capacity = 64
     n_landmarks: Count = 500
     C: Positive = 3.0
     unlabeled_weight: NonNegative = 1.0

@@ -3,12 +3,19 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin
+from sklearn.base import (
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    RegressorMixin,
+    TransformerMixin,
+    clone,
+)
 from sklearn.metrics import r2_score
 
 from jaxssl.estimators.base import Estimator
-from jaxssl.estimators.coding import Targets, read_targets
-from jaxssl.estimators.settings import Count
+from jaxssl.estimators.coding import Targets, read_targets, weighted
+from jaxssl.estimators.inputs import Table, as_rows
+from jaxssl.estimators.settings import Count, checked
 from jaxssl.graphs.laplacian import Weighting
 from jaxssl.graphs.neighbors import NeighborSearch
 
@@ -135,6 +142,25 @@ class GraphEstimator(Estimator):
         with self._fitting():
             self._fit(*self._read(X, y), graph=graph)
         return self
+
+
+class MetricGraphClassifier(Classifier, GraphEstimator):
+    """A classifier whose neighbor graph can be built in a learned metric. `metric_` is the fitted learner."""
+
+    metric: Embedder | None = None
+
+    def _fit(self, X: Table, targets: Targets | None, *args: Any, **given: Any) -> Any:
+        self.metric_ = None
+        if checked(type(self), "metric", self.metric) is not None and targets is not None:
+            X, labeled = (
+                as_rows(X, keep_sparse=False),
+                weighted(targets, given.get("sample_weight"))[0].labeled,
+            )
+            self.metric_ = clone(self.metric).fit(
+                X, np.ma.array(self.classes_[targets.values], mask=~labeled)
+            )
+            given["metric"] = self.metric_.model_
+        return super()._fit(X, targets, *args, **given)
 
 
 def require_a_column_each(outputs: Any, count: int) -> None:

@@ -56,12 +56,11 @@ class RS3ML(HingeLearner):
 
     Minimizes mean [1 + D_ij − D_ik]₊ + lam1·⟨R, M⟩ + lam2·Ω(M) over M ⪰ 0. The mean is over triplets of
     labeled rows with y_i = y_j ≠ y_k, and R is the weighted scatter of all rows' neighbors.
-    With over 5,000 rows, R comes from a sample. docs/metrics.md has the details.
+    With over 5,120 rows, R comes from a sample. docs/metrics.md has the details.
 
     Attributes:
         components_, dropped_features_: A root of M, and the names of the columns that M ignores.
         triplets_: Which triplets the objective had: "all", "mined", or "given" for your own.
-    Attributes:
         objective_, lower_bound_: The optimum lies between the two.
         converged_: Whether they are within `tol` of each other.
         objective_history_: The best objective at the start and after every 8 steps; for "paper", each step's.

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 from jax.sharding import Mesh, PartitionSpec
 
-from jaxssl.numerics.compiled import require_same_process
+from jaxssl.numerics.programs import require_same_process
 
 _OWN_GROUPS, _GROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # For cgroups of version 2 and 1: the file of the limit, and the line of memory.stat that can't be reclaimed.

@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import optax
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 
@@ -33,6 +34,12 @@ Seed = Annotated[
 ]
 BelowOne = Annotated[float, Rule(float, lambda x: 0 <= x < 1, "a number from 0 to below 1")]
 
+OWN_SETTINGS = {
+    "random_state": "The seed of the random draws.",
+    "warm_start": "Whether a later fit on the same X reuses all that needs no labels, with the same result.",
+}
+"""The settings that an estimator acts on itself, and does not pass to its function."""
+
 
 def checked_settings(estimator: Any) -> dict[str, Any]:
     return {
@@ -49,6 +56,8 @@ def checked(owner: type, name: str, value: Any) -> Any:
     if typing.get_origin(kind) in (typing.Union, types.UnionType):
         if value is None and types.NoneType in typing.get_args(kind):
             return None
+        if Callable in typing.get_args(kind) and callable(value):
+            return value
         kind = typing.get_args(kind)[0]
     if kind is bool:
         kind = Literal[True, False]
@@ -66,6 +75,10 @@ def checked(owner: type, name: str, value: Any) -> Any:
         wording = rule.wording
     elif kind is optax.GradientTransformation and not isinstance(value, kind):
         wording = "None or an optax transformation, such as optax.sgd(0.1)"
+    elif kind is Callable:
+        wording = "None or a function"
+    elif isinstance(kind, type) and issubclass(kind, BaseEstimator) and not isinstance(value, kind):
+        wording = "None or one of jaxssl's metric learners, such as RS3ML()"
     else:
         return value
     raise ValueError(f"The setting {name} of {owner.__name__} must be {wording}; got {value!r}.")
@@ -76,7 +89,7 @@ def with_all_settings(doc: str, function_doc: str, names: list[str]) -> str:
     own, borrowed = (inspect.cleandoc(text) + "\n\n" for text in (doc, function_doc))
     section, entry = r"(?m)^Args:\n(?:    .*\n)+\n", r"(?m)^(    (\w+):.*\n(?:        .*\n)*)"
     described = {name: text for text, name in re.findall(entry, "".join(re.findall(section, borrowed + own)))}
-    described.setdefault("random_state", "    random_state: The seed of the random draws.\n")
+    described = {name: f"    {name}: {text}\n" for name, text in OWN_SETTINGS.items()} | described
     listing = "Args:\n" + "".join(described.get(name, "") for name in names) + "\n" if names else ""
     head, *rest = re.split(r"(?m)^(?=Attributes:|>>>)", re.sub(section, "", own), maxsplit=1)
     return "".join([head, listing, *rest]).rstrip()

@@ -1,33 +1,42 @@
 """The extreme learning machines that use a graph: SS-ELM for classes and for real targets, and US-ELM."""
 
-import sys
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClusterMixin
 from sklearn.metrics import pairwise_distances_argmin
 
-from jaxssl.estimators.elm import CenteredRegressor, HiddenLayerEstimator
-from jaxssl.estimators.kinds import Classifier, Embedder, GraphEstimator
+from jaxssl.estimators.coding import Targets
+from jaxssl.estimators.elm import HiddenLayerEstimator
+from jaxssl.estimators.inputs import Table
+from jaxssl.estimators.kinds import Embedder, GraphEstimator, MetricGraphClassifier
+from jaxssl.estimators.least_squares import GraphLeastSquares, LeastSquaresClassifier, LeastSquaresRegressor
 from jaxssl.estimators.settings import Count, NonNegative, Positive, checked_settings
 from jaxssl.features.hidden import MEMORY_BUDGET
 from jaxssl.methods.sselm import fit_sselm
+from jaxssl.methods.sselm_defaults import USUAL_C, USUAL_LAM
 from jaxssl.methods.uselm import fit_uselm
 
 
-class _SSELM(HiddenLayerEstimator, GraphEstimator):
+class _SSELM(HiddenLayerEstimator, GraphLeastSquares):
     method = fit_sselm
-    least_label_capacity = sys.maxsize  # the solve skips the padding, so it costs nothing
+    feature_map: Callable | None = None
+    warm_start: bool = False
     memory_budget: Count = MEMORY_BUDGET
 
 
-class SSELMClassifier(Classifier, _SSELM):
+class SSELMClassifier(LeastSquaresClassifier, _SSELM, MetricGraphClassifier):
     """The semi-supervised ELM of Huang, Song, Gupta and Wu (2014).
 
     Minimizes ½‖β‖² + (C/2) Σ ‖y_i − h_i β‖²/l_i + (lam/2) tr(βᵀHᵀLᵖHβ), where y is one-hot and l_i is the
     number of labels in row i's class. Costs O(nh·min(n, h)) after the neighbor search.
 
+    If neither C nor lam is given, the labels choose whether to use the graph, by leaving each out in turn.
+
     Attributes:
+        C_, lam_: The values that were given or chosen.
+        propagated_: Whether the labels chose to learn from features that are propagated over your `graph`.
         transduction_: A label for each row of the fit: the given one, else the predicted one.
         coef_: β, so that `decision_function(X)` is `hidden_features(X) @ coef_`.
 
@@ -37,17 +46,28 @@ class SSELMClassifier(Classifier, _SSELM):
     ['a', 'a', 'a', 'b', 'b', 'b']
     """
 
-    C: Positive = 1e4
-    lam: NonNegative = 100.0
+    C: Positive | None = None
+    lam: NonNegative | None = None
+
+    def _fit(self, X: Table, targets: Targets | None, *args: Any, **given: Any) -> Any:
+        model = super()._fit(X, targets, *args, **given)
+        C, lam, propagated = getattr(model, "summary", None) or (
+            self.C or USUAL_C,
+            USUAL_LAM if self.lam is None else self.lam,
+            False,
+        )
+        self.C_, self.lam_, self.propagated_ = float(C), float(lam), bool(propagated)
+        return model
 
 
-class SSELMRegressor(CenteredRegressor, _SSELM):
+class SSELMRegressor(LeastSquaresRegressor, _SSELM):
     """SS-ELM for one or several real outputs: as `SSELMClassifier`, with the weight C on each labeled row.
 
     The Laplacian is not normalized by default, since a normalized one penalizes a constant output.
 
     Args:
         C: The weight of each labeled row.
+        lam: The weight of smoothness on the graph. Zero gives ELM.
 
     Attributes:
         transduction_: A target for each row of the fit: the given one, else the predicted one.
@@ -101,7 +121,8 @@ class USELM(ClusterMixin, Embedder, HiddenLayerEstimator, GraphEstimator):
         from sklearn.cluster import KMeans  # slow to import, and SS-ELM does not need it
 
         with self._fitting():
-            self.embedding_ = self._fit(*self._read(X, None), graph=graph).fitted
+            X = self._read(X, None)[0]
+            self.embedding_ = self._fit(X, None, graph=graph).fitted[: X.shape[0]]
             settings = checked_settings(self)
             # k-means draws its starting rows by position, so give it an order that depends on their content.
             ordered = self.embedding_[np.argsort(self.embedding_.sum(1))]

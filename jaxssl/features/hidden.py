@@ -8,14 +8,15 @@ from typing import Literal
 import chex
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxssl.numerics import lapack
 from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import Number, inner, matmul, root
-from jaxssl.numerics.rows import Mask, Rows, column_means, radius, squared_distances_to, times
+from jaxssl.numerics.rows import Mask, Rows, column_means, radius, squared_distances_to, take, times
 
-Activation = Literal["sigmoid", "gaussian", "tanh", "relu", "fourier"]
+Activation = Literal["sigmoid", "gaussian", "tanh", "relu", "fourier", "broad"] | Callable
 
 # Each activation, and the half-width of its weights on rows of radius one.
 _UNITS: dict[str, tuple[Callable, float]] = {
@@ -23,8 +24,10 @@ _UNITS: dict[str, tuple[Callable, float]] = {
     "tanh": (jnp.tanh, 2.0),
     "relu": (jax.nn.relu, 2.0),
     "fourier": (jnp.cos, 2.0),
+    "broad": (jnp.tanh, 2.0),
 }
 _FEW_COLUMNS = 8
+_UNITS_PER_FEATURE_NODE = 5
 MEMORY_BUDGET = 2**30
 """The default size in bytes of the largest piece of H that is stored at once."""
 
@@ -37,7 +40,8 @@ class HiddenLayer:
     Attributes:
         weights: The a of each unit, as a column.
         bias: The b of each unit.
-        activation: The kind of unit: "sigmoid", "gaussian", "tanh", "relu" or "fourier".
+        activation: The kind of unit, as for `random_layer`.
+        linear: True on the units that skip the activation, as a broad layer's feature nodes do. Usually None.
 
     >>> import jax.numpy as jnp
     >>> from jaxssl import HiddenLayer, hidden_features
@@ -48,6 +52,54 @@ class HiddenLayer:
     weights: Float[Array, "d h"]
     bias: Float[Array, "h"]
     activation: Activation = jax.tree.static(default="sigmoid")
+    linear: Bool[Array, "h"] | None = None
+
+    def __len__(self) -> int:
+        return len(self.bias)
+
+    def on_rows(self, X: Rows, rows: Int[Array, "b"]) -> Float[Array, "b h"]:
+        if self.activation != "gaussian":
+            sums = times(X, self.weights, rows) + self.bias
+            activated = _unit(self.activation)[0](sums)
+            return activated if self.linear is None else jnp.where(self.linear, sums, activated)
+        # Expanded around the centers' mean, the distances keep their digits far from the origin.
+        origin = self.weights.mean(1)
+        centers = self.weights - origin[:, None]
+        cross = times(X, centers, rows) - matmul(origin, centers)
+        squared = squared_distances_to(X, origin)[rows, None] - 2 * cross + (centers**2).sum(0)
+        return jnp.exp(-self.bias * root(squared))
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class OwnFeatures:
+    """These `columns` of a user's function of rows, in the place of a hidden layer."""
+
+    columns: Int[Array, "h"]
+    function: Callable = jax.tree.static()
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def on_rows(self, X: Rows, rows: Int[Array, "b"]) -> Float[Array, "b h"]:
+        return self.function(take(X, rows))[:, self.columns].astype(jnp.result_type(X.dtype, float))
+
+
+Layer = HiddenLayer | OwnFeatures
+
+
+@jit
+def own_features(X: Rows, *, feature_map: Callable) -> OwnFeatures:
+    shape = jax.eval_shape(feature_map, take(X, jnp.arange(2))).shape
+    if len(shape) != 2 or shape[0] != 2:
+        raise ValueError(
+            f"feature_map must return rows × features, but for 2 rows it gave the shape {shape}."
+        )
+    return OwnFeatures(jnp.arange(shape[1]), feature_map)
+
+
+def _unit(activation: Activation) -> tuple[Callable, float]:
+    return (activation, 2.0) if callable(activation) else _UNITS[activation]
 
 
 @jit
@@ -63,7 +115,9 @@ def random_layer(
     """Draw units to suit the mean and the spread of `X`, whatever its origin and scale.
 
     Fourier weights are normal, so that they stand for an RBF kernel. The others are uniform, as in Huang,
-    Song, Gupta and Wu (2014).
+    Song, Gupta and Wu (2014). "broad" is the layer of the broad learning system (Chen and Liu 2018): a fifth
+    of the units are linear feature nodes Z, and the others are enhancement nodes tanh(ZQ + b), where Q is
+    random with orthogonal rows.
 
     Args:
         key: A JAX random key, which decides the hidden layer.
@@ -71,7 +125,8 @@ def random_layer(
         weight_scale: How fast the hidden features vary, relative to the spread of the rows.
         mask: True on the real rows. The others are padding, and change no result.
         n_hidden: The number of hidden units, h.
-        activation: The kind of unit: "sigmoid", "gaussian", "tanh", "relu" or "fourier".
+        activation: The kind of unit: "sigmoid", "gaussian", "tanh", "relu", "fourier", "broad", or any JAX
+            function of one number, such as `jnp.sin`.
 
     >>> import jax, jax.numpy as jnp
     >>> from jaxssl import hidden_features, random_layer
@@ -92,14 +147,24 @@ def random_layer(
         a, b = jax.scipy.special.erfinv(a), b * jnp.pi
     else:
         b = b * jnp.maximum(1, 3 * sharpness - 2)  # so that sharp units don't all turn at the center
-    weights = a * (_UNITS[activation][1] * sharpness / spread)
-    return HiddenLayer(weights, b - matmul(center, weights), activation)
+    weights, linear = a * (_unit(activation)[1] * sharpness / spread), None
+    if activation == "broad":
+        nodes = -(-n_hidden // _UNITS_PER_FEATURE_NODE)
+        weights, linear = _enhanced(jax.random.fold_in(key, 1), weights, nodes), jnp.arange(n_hidden) < nodes
+    return HiddenLayer(weights, b - matmul(center, weights), activation, linear)
+
+
+def _enhanced(key: PRNGKeyArray, weights: Float[Array, "d h"], nodes: int) -> Float[Array, "d h"]:
+    """The first `nodes` units are linear in x, so the others' products with them are products with x too."""
+    others = weights.shape[1] - nodes
+    if not others:
+        return weights
+    Q = lapack.qr(jax.random.normal(key, (others, nodes), jnp.float32).astype(weights.dtype))[0].T
+    return jnp.hstack([weights[:, :nodes], matmul(weights[:, :nodes], Q) * (others / nodes) ** 0.5])
 
 
 @jit
-def hidden_features(
-    layer: HiddenLayer, X: Rows, *, activation: Activation | None = None
-) -> Float[Array, "n h"]:
+def hidden_features(layer: Layer, X: Rows, *, activation: Activation | None = None) -> Float[Array, "n h"]:
     """Return H, the output of every unit on every row. Costs O(ndh).
 
     Args:
@@ -113,9 +178,10 @@ def hidden_features(
     >>> hidden_features(random_layer(jax.random.key(0), X, n_hidden=5), X).shape
     (4, 5)
     """
-    chex.assert_shape(layer.weights, (X.shape[1], len(layer.bias)))
-    lazy = LazyFeatures(dataclasses.replace(layer, activation=activation or layer.activation), X)
-    return map_blocks(lazy.__getitem__, len(X), block_size(len(layer.bias)))
+    if isinstance(layer, HiddenLayer):
+        chex.assert_shape(layer.weights, (X.shape[1], len(layer)))
+        layer = dataclasses.replace(layer, activation=activation or layer.activation)
+    return map_blocks(functools.partial(layer.on_rows, X), len(X), block_size(len(layer)))
 
 
 @jax.tree_util.register_dataclass
@@ -133,30 +199,22 @@ class LazyFeatures:
     (9, 5)
     """
 
-    layer: HiddenLayer
+    layer: Layer
     X: Rows
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.X), len(self.layer.bias)
+        return len(self.X), len(self.layer)
 
     @property
     def dtype(self) -> jnp.dtype:
-        return jnp.result_type(self.X.dtype, self.layer.bias.dtype)
+        return jnp.result_type(self.X.dtype, jax.tree.leaves(self.layer)[0].dtype, float)
 
     def units(self, columns: Int[Array, "m"]) -> "LazyFeatures":
         return dataclasses.replace(self, layer=jax.tree.map(lambda a: a[..., columns], self.layer))
 
     def __getitem__(self, rows: Int[Array, "b"]) -> Float[Array, "b h"]:
-        weights, bias, activation = self.layer.weights, self.layer.bias, self.layer.activation
-        if activation != "gaussian":
-            return _UNITS[activation][0](times(self.X, weights, rows) + bias)
-        # Expanded around the centers' mean, the distances keep their digits far from the origin.
-        origin = weights.mean(1)
-        centers = weights - origin[:, None]
-        cross = times(self.X, centers, rows) - matmul(origin, centers)
-        squared = squared_distances_to(self.X, origin)[rows, None] - 2 * cross + (centers**2).sum(0)
-        return jnp.exp(-bias * root(squared))
+        return self.layer.on_rows(self.X, rows)
 
 
 Features = Float[Array, "n h"] | LazyFeatures
@@ -164,7 +222,7 @@ Weights = Float[Array, "h c"] | tuple[Array, ...]
 """Output weights β, or matrices whose product is β. Under vmap, the first ones vary least."""
 
 
-def features(layer: HiddenLayer, X: Rows, memory_budget: int = MEMORY_BUDGET) -> Features:
+def features(layer: Layer, X: Rows, memory_budget: int = MEMORY_BUDGET) -> Features:
     """Return H, stored if it fits in the budget."""
     lazy = LazyFeatures(layer, X)
     return (

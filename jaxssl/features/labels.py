@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxssl.numerics.blocks import round_up
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul, reciprocal
+from jaxssl.numerics.sizes import round_up
 
 
 @jax.tree_util.register_dataclass
@@ -22,8 +22,11 @@ class Labels:
     Attributes:
         rows: The position in X of each labeled row.
         targets: One-hot classes, or real values.
-        weights: One over the number of labels in the row's class; one for real values.
+        weights: The row's share of its class's total importance; for real values, its importance.
         largest_class: At least the most labels in one class, or None. It sizes the arrays of triplets.
+        importance: The `sample_weight` of each row. None means one for each.
+        probes: Positions of entries, and a weight for each. A least-squares solver then adds an output for
+            each, which is its fit to a target of one on that entry alone. Usually None.
 
     >>> import jax.numpy as jnp
     >>> from jaxssl import Labels
@@ -35,6 +38,8 @@ class Labels:
     targets: Float[Array, "l c"]
     weights: Float[Array, "l"]
     largest_class: int | None = jax.tree.static(default=None)
+    importance: Float[Array, "l"] | None = None
+    probes: tuple[Int[Array, "k"], Float[Array, "k"]] | None = None
 
     @property
     def present(self) -> Bool[Array, "l"]:
@@ -45,12 +50,26 @@ class Labels:
         """The class of each entry, and -1 on padding."""
         return jnp.where(self.present, self.targets.argmax(-1), -1)
 
+    @property
+    def weighted_targets(self) -> Float[Array, "l c+k"]:
+        """Each target times its weight, followed by the columns of any probes."""
+        weighted = self.weights[:, None] * self.targets
+        if self.probes is None:
+            return weighted
+        entries, weights = self.probes
+        return jnp.hstack([weighted, (jnp.arange(len(self.rows))[:, None] == entries) * weights])
+
     def _replace(self, **changes: Any) -> "Labels":
         return dataclasses.replace(self, **changes)
 
 
 def class_labels(
-    y: Int[ArrayLike, "n"], labeled: Bool[ArrayLike, "n"], *, n_classes: int, size: int | None = None
+    y: Int[ArrayLike, "n"],
+    labeled: Bool[ArrayLike, "n"],
+    sample_weight: Float[ArrayLike, "n"] | None = None,
+    *,
+    n_classes: int,
+    size: int | None = None,
 ) -> Labels:
     """Collect the labeled rows, with weights that give each class the same total.
 
@@ -60,6 +79,8 @@ def class_labels(
     Args:
         y: The class of each row, from 0 to `n_classes` − 1. Unlabeled rows may hold anything.
         labeled: True on the labeled rows.
+        sample_weight: How much each row's label counts, above zero: a weight of two is like two copies of the
+            label. The least-squares methods and LapSVM use it.
         n_classes: The number of classes.
         size: The padded length. By default it is a little over the number of labels or, where `labeled` is
             traced, the number of rows: so give it under `jit` and `vmap`.
@@ -70,7 +91,7 @@ def class_labels(
     Array([1. , 0.5, 0.5, 0. ], dtype=float32)
     """
     y, labeled, size = _checked(y, labeled, size)
-    labels = _collect_classes(y, labeled, n_classes=n_classes, size=size)
+    labels = _collect_classes(y, labeled, sample_weight, n_classes=n_classes, size=size)
     if isinstance(y, jax.core.Tracer) or isinstance(labeled, jax.core.Tracer):
         return labels
     classes = np.asarray(y)[np.asarray(labeled)]
@@ -83,13 +104,18 @@ def class_labels(
 
 
 def real_labels(
-    Y: Float[ArrayLike, "n c"], labeled: Bool[ArrayLike, "n"], *, size: int | None = None
+    Y: Float[ArrayLike, "n c"],
+    labeled: Bool[ArrayLike, "n"],
+    sample_weight: Float[ArrayLike, "n"] | None = None,
+    *,
+    size: int | None = None,
 ) -> Labels:
-    """Collect the labeled rows of real targets, each with the weight one.
+    """Collect the labeled rows of real targets.
 
     Args:
         Y: One value for each row, or one column for each output. Unlabeled rows may hold anything.
         labeled: True on the labeled rows.
+        sample_weight: How much each row's label counts, above zero. By default, one.
         size: The padded length, as for `class_labels`.
 
     >>> import jax.numpy as jnp
@@ -98,12 +124,12 @@ def real_labels(
     [[9.0]]
     """
     Y, labeled, size = _checked(Y, labeled, size)
-    return _collect(Y[:, None] if Y.ndim == 1 else Y, labeled, size=size)
+    return _collect(Y[:, None] if Y.ndim == 1 else Y, labeled, sample_weight, size=size)
 
 
 def class_capacity(largest: int) -> int:
-    """Triplets cost in proportion to this, so small classes are not padded."""
-    return int(largest) if largest <= 8 else round_up(largest)
+    """Triplets cost in proportion to this, so the commonest small counts are not padded."""
+    return next((size for size in (2, 5) if largest <= size), round_up(largest, per_doubling=2))
 
 
 def _checked(y: Any, labeled: Any, size: int | None) -> tuple[Any, Any, int]:
@@ -122,35 +148,34 @@ def _checked(y: Any, labeled: Any, size: int | None) -> tuple[Any, Any, int]:
 
 
 @jit
-def _collect(Y: Array, labeled: Array, *, size: int) -> Labels:
+def _collect(Y: Array, labeled: Array, sample_weight: Any, *, size: int) -> Labels:
     chex.assert_rank(Y, 2)
     (rows,) = jnp.nonzero(labeled, size=size)
     present = jnp.arange(size) < labeled.sum()
     targets = jnp.where(present[:, None], Y[rows].astype(jnp.result_type(Y, float)), 0)
-    return _unless(labeled.sum() > size, Labels(rows, targets, present.astype(targets.dtype)))
+    weights = jnp.where(present, 1 if sample_weight is None else sample_weight[rows], 0).astype(targets.dtype)
+    labels = Labels(rows, targets, weights, importance=None if sample_weight is None else weights)
+    return _unless(labeled.sum() > size, labels)
 
 
 @jit
-def _collect_classes(y: Array, labeled: Array, *, n_classes: int, size: int) -> Labels:
-    labels = _collect(jax.nn.one_hot(y, n_classes), labeled, size=size)
-    weights = (labels.targets / jnp.maximum(labels.targets.sum(0), 1)).sum(1)
+def _collect_classes(y: Array, labeled: Array, sample_weight: Any, *, n_classes: int, size: int) -> Labels:
+    labels = _collect(jax.nn.one_hot(y, n_classes), labeled, sample_weight, size=size)
+    weighted = labels.weighted_targets
+    weights = (weighted * reciprocal(weighted.sum(0))).sum(1)
     return _unless((labels.present & (weights == 0)).any(), labels._replace(weights=weights))
 
 
 def _unless(failed: Array, labels: Labels) -> Labels:
     spoiled = jnp.where(failed, jnp.nan, 0)
-    return Labels(labels.rows, labels.targets + spoiled, labels.weights + spoiled)
+    return labels._replace(targets=labels.targets + spoiled, weights=labels.weights + spoiled)
 
 
-@jit
-def center_labels(labels: Labels, *, fit_intercept: bool, balanced: bool = True) -> tuple[Labels, Array]:
-    """Take the mean from the targets, and return it too. Otherwise a ridge pulls toward the targets' origin.
-
-    Without `fit_intercept` the mean counts as zero, and without `balanced` every label weighs one.
-    """
-    weights = labels.weights if balanced else jnp.sign(labels.weights)
-    mean = matmul(weights, labels.targets) * reciprocal(weights.sum()) * fit_intercept
-    return Labels(labels.rows, labels.present[:, None] * (labels.targets - mean), weights), mean
+def unbalanced(labels: Labels) -> Labels:
+    """Let each label weigh its importance alone, whatever the size of its class."""
+    return labels._replace(
+        weights=jnp.sign(labels.weights) * (1 if labels.importance is None else labels.importance)
+    )
 
 
 def label_scatters(X: Float[Array, "n d"], labels: Labels) -> tuple[Float[Array, "d d"], Float[Array, "d d"]]:

@@ -15,6 +15,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from jaxssl.extras import install_hint
+from jaxssl.progress import progress
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 _TOKENIZER, _NETWORK = "tokenizer.json", "onnx/model.onnx"
@@ -130,19 +131,15 @@ class _Network:
 
     def _remember(self, texts: list[str]) -> None:
         """Texts of one length share a batch, so that no work goes into padding."""
-        from tqdm import tqdm
-
         valid = [text.encode(errors="replace").decode() for text in texts]
         encodings = self.tokenizer.encode_batch(valid, padding=None, truncation=self.truncation)
         pairs = sorted(zip(encodings, texts, strict=True), key=lambda pair: -len(pair[0]))
-        with tqdm(
-            total=len(texts), desc="Embedding", unit=" texts", delay=1, leave=False, disable=None
-        ) as bar:
+        with progress("Embedding texts", len(texts)) as task:
             for length, group in itertools.groupby(pairs, lambda pair: len(pair[0])):
                 while batch := list(itertools.islice(group, _BATCH_TOKENS // max(length, 1))):
                     vectors = self._run(np.array([encoding.ids for encoding, _ in batch], np.int64))
                     self.recent.update(zip((text for _, text in batch), vectors, strict=True))
-                    bar.update(len(batch))
+                    task.done += len(batch)
 
     def _run(self, ids: np.ndarray) -> np.ndarray:
         """The mean of each text's token vectors, at length one."""

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxssl.numerics.linalg import gram, principal_axes
 from jaxssl.numerics.rows import Mask, Rows, column_means, count, radius, row_keys
+from jaxssl.numerics.sizes import standard_rows
 from jaxssl.numerics.sparse import SparseMatrix
 
 # Exact search takes about n²(d + 200) of these steps; the limit is near two seconds on two cores.
@@ -27,7 +28,7 @@ _SAMPLED_ROWS = 8000
 
 def is_approximate(X: Rows, k: int, neighbor_search: str) -> bool:
     """Whether to search for k neighbors approximately. A table of only a few cells is searched exactly."""
-    n, d = X.shape
+    n, d = standard_rows(len(X)), X.shape[1]  # so that padding does not change the choice
     if isinstance(X, SparseMatrix):
         if neighbor_search == "approximate":
             raise ValueError('neighbor_search="approximate" needs dense rows. Use "auto", or pass a graph.')
@@ -59,9 +60,8 @@ def approximate_neighbors(X: Float[Array, "n d"], k: int, mask: Mask) -> tuple[I
 def _search(k: int, *arrays: Any) -> tuple[np.ndarray, np.ndarray]:
     import faiss
 
-    if (
-        sys.platform == "darwin"
-    ):  # there scikit-learn brings a second OpenMP, whose threads crash with faiss's
+    # On macOS scikit-learn brings a second OpenMP, whose threads crash with faiss's.
+    if sys.platform == "darwin":
         faiss.omp_set_num_threads(1)
     rows, order, n_real, spectrum = jax.tree.map(np.asarray, arrays)
     order, points = order[: int(n_real)].astype(np.int64), rows

@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxssl.graphs.neighbors import Neighbors
+from jaxssl.graphs.neighbors import Neighbors, NeighborSearch, nearest_neighbors
 from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.compiled import jit
-from jaxssl.numerics.linalg import Number
-from jaxssl.numerics.rows import Mask
+from jaxssl.numerics.linalg import Number, matmul
+from jaxssl.numerics.rows import Mask, Rows
 from jaxssl.numerics.sparse import SparseMatrix, from_entries
 
 Weighting = Literal["binary", "heat", "local"]
@@ -34,6 +34,9 @@ class Laplacian(NamedTuple):
 
     diagonal: Float[Array, "n"]
     affinity: SparseMatrix
+
+
+AnyLaplacian = Laplacian | Float[Array, "n n"]
 
 
 def local_weights(distances: Float[Array, "n k"], farthest: Float[Array, "n 1"]) -> Float[Array, "n k"]:
@@ -78,6 +81,21 @@ def neighbor_graph(
     heads = jnp.where(listed, jnp.stack([rows, jnp.where(returned > 0, n, indices)]), n)
     tails, values = jnp.stack([indices, rows]), jnp.stack([jnp.maximum(weights, returned), weights])
     return from_entries(heads.ravel(), jnp.maximum(tails, 0).ravel(), values.ravel(), n)
+
+
+def graph_of_rows(
+    Z: Rows,
+    embedding: Array | None,
+    mask: Mask,
+    n_neighbors: int,
+    weighting: Weighting,
+    search: NeighborSearch,
+) -> SparseMatrix:
+    """The neighbor graph of the scaled rows Z, or of their `embedding` in a learned metric if given."""
+    neighbors = nearest_neighbors(
+        Z if embedding is None else embedding, n_neighbors, mask, neighbor_search=search
+    )
+    return neighbor_graph(neighbors, weighting=weighting)
 
 
 @functools.partial(jit, static=("n",))
@@ -127,11 +145,13 @@ def graph_laplacian(graph: SparseMatrix, mask: Mask = None, *, normalize_laplaci
 
 
 @jit
-def apply_laplacian(laplacian: Laplacian, F: Float[Array, "n m"], *, power: int = 1) -> Float[Array, "n m"]:
+def apply_laplacian(
+    laplacian: AnyLaplacian, F: Float[Array, "n m"], *, power: int = 1
+) -> Float[Array, "n m"]:
     """Return LᵖF by repeated products, at a cost of p·m for each edge. Lᵖ is never formed.
 
     Args:
-        laplacian: L, from `graph_laplacian`.
+        laplacian: L, from `graph_laplacian`, or as an array.
         F: One row of values for each row of the graph.
         power: The power p.
 
@@ -141,20 +161,19 @@ def apply_laplacian(laplacian: Laplacian, F: Float[Array, "n m"], *, power: int 
     >>> apply_laplacian(graph_laplacian(path, normalize_laplacian=False), jnp.eye(3))[1]
     Array([-1.,  2., -1.], dtype=float32)
     """
-    chex.assert_shape(F, (len(laplacian.diagonal), None))
+    diagonal = laplacian.diagonal if isinstance(laplacian, Laplacian) else jnp.diag(laplacian)
+    chex.assert_shape(F, (len(diagonal), None))
 
     def multiply(_: Array, F: Array) -> Array:
         return map_blocks(functools.partial(laplacian_rows, laplacian, F), len(F), block_size(4 * F.shape[1]))
 
-    return (
-        jax.lax.fori_loop(0, power, multiply, F.astype(jnp.result_type(F, laplacian.diagonal)))
-        if power
-        else F
-    )
+    return jax.lax.fori_loop(0, power, multiply, F.astype(jnp.result_type(F, diagonal))) if power else F
 
 
 def laplacian_rows(
-    laplacian: Laplacian, F: Float[Array, "n m"], rows: Int[Array, "b"]
+    laplacian: AnyLaplacian, F: Float[Array, "n m"], rows: Int[Array, "b"]
 ) -> Float[Array, "b m"]:
     """Return these rows of LF."""
+    if not isinstance(laplacian, Laplacian):
+        return matmul(laplacian[rows], F)
     return laplacian.diagonal[rows, None] * F[rows] - laplacian.affinity.times(F, rows)

@@ -13,7 +13,7 @@ from jaxssl.numerics.distances import squared_distances
 from jaxssl.numerics.linalg import matmul, symmetrize
 from jaxssl.numerics.rows import Mask, cleared, column_means, radius, row_keys
 
-EXACT_ROWS = 5000
+EXACT_ROWS = 5120  # a standard size, so that padding does not change the choice
 _SAMPLED_ROWS = 512
 
 
@@ -31,7 +31,7 @@ def neighbor_scatter(
     W_ij = β_i S_ij, with the similarity S_ij = exp(−d_ij²/2σ²), σ = d_min + (d_max − d_min)/10, and the
     density β_i proportional to the mean of S_ij over the neighbors (Wang and Li; the division is ours).
 
-    Up to 5,000 rows this is exact and costs O(n²d). Beyond, it costs O(nd²): i runs over 512 rows chosen by
+    Up to 5,120 rows this is exact and costs O(n²d). Beyond, it costs O(nd²): i runs over 512 rows chosen by
     their content, whose neighbors are still sought among all rows; d_min is the least distance found; and
     d_max is the greatest among the 512 rows farthest from the mean.
 

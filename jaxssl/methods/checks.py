@@ -33,6 +33,8 @@ def fit_function(function: Function) -> Function:
             raise TypeError(
                 f"graph must be a {len(X)}×{len(X)} SparseMatrix, as from edge_graph or from_scipy."
             )
+        if graph is not None and given.get("metric") is not None:
+            raise ValueError("A metric serves to build the graph, so give either a metric or a graph.")
         if "labels" in given:
             _check_labels(given["labels"], len(X), given.get("mask"))
         return compiled(*args, **kwargs)

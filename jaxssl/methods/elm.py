@@ -5,23 +5,31 @@
 A fit keeps a summary of its labeled rows, of size h·min(l, h), to which later batches can be added.
 """
 
-import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxssl.features.hidden import Activation, Features, LazyFeatures, features, random_layer
-from jaxssl.features.labels import Labels, center_labels
+from jaxssl.features.hidden import (
+    Activation,
+    Features,
+    Layer,
+    LazyFeatures,
+    features,
+    own_features,
+    random_layer,
+)
+from jaxssl.features.labels import Labels, unbalanced
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
 from jaxssl.methods.checks import fit_function
 from jaxssl.methods.models import ELMModel
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import Number
 from jaxssl.numerics.rows import Mask, Rows
-from jaxssl.solvers.gram import label_moments
-from jaxssl.solvers.left_out import by_hat_matrix, left_out
+from jaxssl.solvers.gram import label_moments, with_probes
+from jaxssl.solvers.left_out import Targets, prepare_targets, read_solution
 from jaxssl.solvers.path import solve_on_path
 from jaxssl.solvers.ridge import Solution, solve_in_features, solve_in_rows
 
@@ -37,11 +45,12 @@ def fit_elm(
     *,
     n_hidden: int = 1000,
     activation: Activation = "sigmoid",
+    feature_map: Callable | None = None,
     standardize: Standardize = "auto",
     balanced: bool = False,
     fit_intercept: bool = False,
     path: bool = False,
-    leave_one_out: bool = False,
+    leave_one_out: bool | int = False,
 ) -> ELMModel:
     """Fit the extreme learning machine: minimize ½‖β‖² + (C/2)‖Y − Hβ‖² over the labeled rows.
 
@@ -55,7 +64,9 @@ def fit_elm(
         weight_scale: How fast the hidden features vary, relative to the spread of the rows.
         mask: True on the real rows. The others are padding, and change no result.
         n_hidden: The number of hidden units, h.
-        activation: The kind of unit: "sigmoid", "gaussian", "tanh", "relu" or "fourier".
+        activation: The kind of unit: "sigmoid", "gaussian", "tanh", "relu", "fourier", "broad" for the broad
+            learning system's layer, or any JAX function of one number.
+        feature_map: A JAX function from scaled rows to their features, to use in place of the hidden layer.
         standardize: True gives every column variance one. "auto" does too, but does not magnify columns that
             are mostly zero. False keeps the columns' relative scales, which suits pixels and embeddings.
         balanced: Whether to divide each row's weight by the number of labels in its class, as SS-ELM does.
@@ -63,7 +74,7 @@ def fit_elm(
         path: Whether to solve by an eigendecomposition. One fit is then slower, but under `vmap` all values
             of C share it. Only C can then be differentiated.
         leave_one_out: Whether the model's `left_out` holds each labeled row's output from a fit without its
-            label.
+            label. A number asks that for at most so many labels, which is cheaper.
 
     >>> import jax, jax.numpy as jnp
     >>> from jaxssl import class_labels, fit_elm
@@ -74,19 +85,22 @@ def fit_elm(
     """
     scaler = fit_scaler(X, mask, standardize=standardize)
     Z = scale(scaler, X, mask)
-    layer = random_layer(key, Z, weight_scale, mask, n_hidden=n_hidden, activation=activation)
-    labels, mean = center_labels(labels, fit_intercept=fit_intercept, balanced=balanced)
+    if feature_map is None:
+        layer: Layer = random_layer(key, Z, weight_scale, mask, n_hidden=n_hidden, activation=activation)
+    else:
+        layer = own_features(Z, feature_map=feature_map)
+    targets = prepare_targets(
+        Z, labels, mask, fit_intercept=fit_intercept, balanced=balanced, leave_one_out=leave_one_out
+    )
     if path:
-        coef, status, fitted, predict_without = solve_on_path(features(layer, Z), labels, mean, C)
-        model = ELMModel(scaler, layer, coef, mean, status, fitted)
+        fit, summary = solve_on_path(features(layer, Z), targets, C), None
     else:
         H = LazyFeatures(layer, Z)
-        summary = _summarize(H, labels)
-        model = ELMModel(scaler, layer, *_solve_summary(summary, mean, C), summary=(summary, mean))
-        predict_without = functools.partial(by_hat_matrix, H, functools.partial(solve_elm, H, C=C))
-    if leave_one_out:
-        return model._replace(left_out=left_out(predict_without, Z, labels, mean, mask, fit_intercept))
-    return model
+        summary, solution = _summarize_and_solve(H, targets, C)
+        fit = read_solution(H, targets, solution)
+    return ELMModel(
+        scaler, layer, fit.coef, targets.mean, *fit[1:], summary=summary and (summary, targets.mean)
+    )
 
 
 @jit
@@ -109,8 +123,8 @@ def solve_elm(H: Features, labels: Labels, C: Number) -> Solution:
     if H.shape[1] <= len(labels.rows):
         gram, cross = label_moments(H, labels)
         return solve_in_features(C * gram, C * cross)
-    labeled, weights = H[labels.rows], C * labels.weights[:, None]
-    return solve_in_rows(labeled, weights * labeled, weights * labels.targets)
+    labeled = H[labels.rows]
+    return solve_in_rows(labeled, C * labels.weights[:, None] * labeled, C * labels.weighted_targets)
 
 
 class LabeledFeatures(NamedTuple):
@@ -130,36 +144,31 @@ class Moments(NamedTuple):
 
 @jit
 def add_batch(
-    model: ELMModel, X: Rows, labels: Labels, C: Number, *, fit_intercept: bool = False
+    model: ELMModel, X: Rows, labels: Labels, C: Number, mask: Mask = None, *, fit_intercept: bool = False
 ) -> ELMModel:
-    """Add labeled rows, each with the weight one, to a model's summary, and solve again."""
-    earlier, origin = model.summary
-    labels = Labels(labels.rows, labels.targets - origin, jnp.sign(labels.weights))
-    batch = _moments(LazyFeatures(model.layer, scale(model.scaler, X)), labels)
+    """Add labeled rows to a model's summary, and solve again. `origin` is the first batch's mean target."""
+    (earlier, origin), H = model.summary, LazyFeatures(model.layer, scale(model.scaler, X, mask))
+    batch = _moments(H, unbalanced(labels)._replace(targets=labels.targets - origin))
     summary = jax.tree.map(jnp.add, earlier if isinstance(earlier, Moments) else _moments(*earlier), batch)
-    solved = _solve_summary(summary, origin, C, fit_intercept=fit_intercept)
-    return ELMModel(model.scaler, model.layer, *solved, summary=(summary, origin))
-
-
-@jit
-def _summarize(H: Features, labels: Labels) -> LabeledFeatures | Moments:
-    if len(labels.rows) >= H.shape[1]:
-        return _moments(H, labels)
-    return LabeledFeatures(H[labels.rows], labels._replace(rows=jnp.arange(len(labels.rows))))
-
-
-@jit
-def _solve_summary(
-    summary: LabeledFeatures | Moments, origin: Array, C: Number, *, fit_intercept: bool = False
-) -> tuple[Array, Array, Array]:
-    """Return β, the intercept and a status. `origin` was taken from the targets: the first batch's mean."""
-    if isinstance(summary, LabeledFeatures):
-        coef, status = solve_elm(*summary, C)
-        return coef, origin, status
     gram, cross, totals = summary
     move = totals[:-1] / totals[-1] * fit_intercept
     coef, status = solve_in_features(C * gram, C * (cross[:, :-1] - cross[:, -1:] * move))
-    return coef, origin + move, status
+    return ELMModel(model.scaler, model.layer, coef, origin + move, status, summary=(summary, origin))
+
+
+@jit
+def _summarize_and_solve(
+    H: Features, targets: Targets, C: Number
+) -> tuple[LabeledFeatures | Moments, Solution]:
+    labels, plain = targets.labels, targets.without_probes
+    if len(labels.rows) < H.shape[1]:
+        labeled, rows = H[labels.rows], jnp.arange(len(labels.rows))
+        return LabeledFeatures(labeled, plain._replace(rows=rows)), solve_elm(
+            labeled, labels._replace(rows=rows), C
+        )
+    summary = _moments(H, plain)
+    cross = with_probes(summary.cross[:, : labels.targets.shape[1]], H, labels)
+    return summary, solve_in_features(C * summary.gram, C * cross)
 
 
 def _moments(H: Features, labels: Labels) -> Moments:

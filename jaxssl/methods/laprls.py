@@ -5,18 +5,20 @@
 ‖f‖ is the norm of an RBF kernel K. With features H for which HHᵀ = K, and f = Hβ, this is SS-ELM's objective.
 """
 
+from collections.abc import Callable
+
 from jaxssl.features.kernels import fit_kernel_map, kernel_features
-from jaxssl.features.labels import Labels, center_labels
+from jaxssl.features.labels import Labels
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
-from jaxssl.graphs.laplacian import Weighting, graph_laplacian, neighbor_graph
-from jaxssl.graphs.neighbors import NeighborSearch, nearest_neighbors
+from jaxssl.graphs.laplacian import Weighting, graph_laplacian, graph_of_rows
+from jaxssl.graphs.neighbors import NeighborSearch
 from jaxssl.methods.checks import fit_function
 from jaxssl.methods.models import KernelMachine, kernel_machine
-from jaxssl.methods.sselm import smooth_weights
+from jaxssl.methods.sselm import smooth_fit
 from jaxssl.numerics.linalg import Number
 from jaxssl.numerics.rows import Mask, Rows
 from jaxssl.numerics.sparse import SparseMatrix
-from jaxssl.solvers.left_out import left_out
+from jaxssl.solvers.left_out import prepare_targets
 
 
 @fit_function
@@ -28,6 +30,7 @@ def fit_laprls(
     kernel_width: Number = 1.0,
     graph: SparseMatrix | None = None,
     mask: Mask = None,
+    metric: Callable | None = None,
     *,
     n_landmarks: int = 1000,
     standardize: Standardize = "auto",
@@ -37,7 +40,7 @@ def fit_laprls(
     laplacian_power: int = 1,
     neighbor_search: NeighborSearch = "auto",
     path: bool = False,
-    leave_one_out: bool = False,
+    leave_one_out: bool | int = False,
 ) -> KernelMachine:
     """Fit LapRLS: minimize ½‖f‖² + (C/2) Σ_labeled w_i ‖y_i − f(x_i)‖² + (lam/2) fᵀLᵖf with an RBF kernel.
 
@@ -54,6 +57,8 @@ def fit_laprls(
         graph: An affinity matrix from `neighbor_graph` or `edge_graph`, to use in place of the neighbor
             graph.
         mask: True on the real rows. The others are padding, and change no result.
+        metric: A learned metric in which to seek the neighbors. The function takes a model, as from
+            `fit_rs3ml`; the estimator takes a learner, such as `RS3ML()`, and fits it first.
         n_landmarks: With more rows than this, a Nyström approximation on this many rows replaces the kernel.
         standardize: True gives every column variance one. "auto" does too, but does not magnify columns that
             are mostly zero. False keeps the columns' relative scales, which suits pixels and embeddings.
@@ -65,7 +70,7 @@ def fit_laprls(
         path: Whether to solve by eigendecompositions. One fit is then slower, but under `vmap` all values of
             C and lam and all labels share the dearest one. Only C can then be differentiated.
         leave_one_out: Whether the model's `left_out` holds each labeled row's output from a fit without its
-            label.
+            label. A number asks that for at most so many labels, which is cheaper.
 
     >>> import jax.numpy as jnp
     >>> from jaxssl import class_labels, fit_laprls
@@ -78,13 +83,8 @@ def fit_laprls(
     Z = scale(scaler, X, mask)
     kernel = fit_kernel_map(Z, kernel_width, mask, n_landmarks=n_landmarks)
     H = kernel_features(kernel, Z)
-    if graph is None:
-        neighbors = nearest_neighbors(Z, n_neighbors, mask, neighbor_search=neighbor_search)
-        graph = neighbor_graph(neighbors, weighting=weighting)
+    graph = graph or graph_of_rows(Z, metric and metric(X), mask, n_neighbors, weighting, neighbor_search)
     L = graph_laplacian(graph, mask, normalize_laplacian=normalize_laplacian)
-    labels, zero = center_labels(labels, fit_intercept=False)
-    coef, status, fitted, predict_without = smooth_weights(
-        H, L, labels, zero, C, lam, path, laplacian_power=laplacian_power
-    )
-    held_out = left_out(predict_without, Z, labels, zero, mask, False) if leave_one_out else None
-    return kernel_machine(scaler, kernel, coef, zero, status, fitted, held_out, graph)
+    targets = prepare_targets(Z, labels, mask, leave_one_out=leave_one_out)
+    fit = smooth_fit(H, L, targets, C, lam, path, laplacian_power=laplacian_power)
+    return kernel_machine(scaler, kernel, fit.coef, targets.mean, *fit[1:], graph)

@@ -5,16 +5,18 @@
 Each class is set against the rest, with y = ±1.
 """
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxssl.features.hidden import outputs
 from jaxssl.features.kernels import fit_kernel_map, kernel_features
-from jaxssl.features.labels import Labels, center_labels
+from jaxssl.features.labels import Labels
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
-from jaxssl.graphs.laplacian import Laplacian, Weighting, graph_laplacian, neighbor_graph
-from jaxssl.graphs.neighbors import NeighborSearch, nearest_neighbors
+from jaxssl.graphs.laplacian import AnyLaplacian, Weighting, graph_laplacian, graph_of_rows
+from jaxssl.graphs.neighbors import NeighborSearch
 from jaxssl.methods.checks import fit_function
 from jaxssl.methods.models import KernelMachine, kernel_machine
 from jaxssl.numerics import lapack
@@ -23,6 +25,7 @@ from jaxssl.numerics.linalg import Number, matmul
 from jaxssl.numerics.rows import Mask, Rows
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.numerics.status import Status, flag
+from jaxssl.solvers.left_out import prepare_targets
 from jaxssl.solvers.path import RidgePath, factorize, path_weights, ridge_path, solve_on_path
 from jaxssl.solvers.ridge import Solution
 
@@ -38,6 +41,7 @@ def fit_lapsvm(
     kernel_width: Number = 1.0,
     graph: SparseMatrix | None = None,
     mask: Mask = None,
+    metric: Callable | None = None,
     *,
     n_landmarks: int = 1000,
     standardize: Standardize = "auto",
@@ -63,6 +67,8 @@ def fit_lapsvm(
         graph: An affinity matrix from `neighbor_graph` or `edge_graph`, to use in place of the neighbor
             graph.
         mask: True on the real rows. The others are padding, and change no result.
+        metric: A learned metric in which to seek the neighbors. The function takes a model, as from
+            `fit_rs3ml`; the estimator takes a learner, such as `RS3ML()`, and fits it first.
         n_landmarks: With more rows than this, a Nyström approximation on this many rows replaces the kernel.
         standardize: True gives every column variance one. "auto" does too, but does not magnify columns that
             are mostly zero. False keeps the columns' relative scales, which suits pixels and embeddings.
@@ -85,24 +91,22 @@ def fit_lapsvm(
     Z = scale(scaler, X, mask)
     kernel = fit_kernel_map(Z, kernel_width, mask, n_landmarks=n_landmarks)
     H = kernel_features(kernel, Z)
-    if graph is None:
-        neighbors = nearest_neighbors(Z, n_neighbors, mask, neighbor_search=neighbor_search)
-        graph = neighbor_graph(neighbors, weighting=weighting)
+    graph = graph or graph_of_rows(Z, metric and metric(X), mask, n_neighbors, weighting, neighbor_search)
     L = graph_laplacian(graph, mask, normalize_laplacian=normalize_laplacian)
-    labels, zero = center_labels(labels, fit_intercept=False)
+    targets = prepare_targets(Z, labels, mask)
     if path:
         spectrum = factorize(H, L, laplacian_power=laplacian_power)
-        coef, status, fitted, _ = solve_on_path(H, labels, zero, C, spectrum, lam, hinge_weights)
+        coef, status, fitted, _ = solve_on_path(H, targets, C, spectrum, lam, hinge_weights)
     else:
-        coef, status = solve_lapsvm(H, L, labels, C, lam, laplacian_power=laplacian_power)
-        fitted = outputs(H, coef, zero)
-    return kernel_machine(scaler, kernel, coef, zero, status, fitted, None, graph)
+        coef, status = solve_lapsvm(H, L, targets.labels, C, lam, laplacian_power=laplacian_power)
+        fitted = outputs(H, coef, targets.mean)
+    return kernel_machine(scaler, kernel, coef, targets.mean, status, fitted, None, graph)
 
 
 @jit
 def solve_lapsvm(
     H: Float[Array, "n h"],
-    laplacian: Laplacian,
+    laplacian: AnyLaplacian,
     labels: Labels,
     C: Number,
     lam: Number,
@@ -116,7 +120,7 @@ def solve_lapsvm(
 
     Args:
         H: The features of all rows, n×h.
-        laplacian: L, from `graph_laplacian`.
+        laplacian: L, from `graph_laplacian`, or as an array.
         labels: The labeled rows, from `class_labels`.
         C: The weight of the labels. `class_labels` divides it among the labels of each class.
         lam: The weight of smoothness on the graph.

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxssl.features.hidden import MEMORY_BUDGET, HiddenLayer, Weights, features, outputs
+from jaxssl.features.hidden import MEMORY_BUDGET, Layer, Weights, features, outputs
 from jaxssl.features.kernels import KernelMap, dual_weights, kernel_sums
 from jaxssl.features.scaling import Scaler, Standardize, fit_scaler, require_columns, scale
 from jaxssl.numerics.compiled import jit
@@ -14,8 +14,9 @@ from jaxssl.numerics.rows import Mask, Rows, column_variances
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.numerics.status import flag_not_finite
 from jaxssl.solvers.hinge import MetricSolution
+from jaxssl.solvers.left_out import HeldOut
 
-_BY_PRODUCTS = ("fitted", "left_out", "graph", "summary", "solution")
+_BY_PRODUCTS = ("fitted", "held_out", "graph", "summary", "solution")
 
 
 class ELMModel(NamedTuple):
@@ -28,9 +29,11 @@ class ELMModel(NamedTuple):
         intercept: What is added to each output.
         status: A `Status` code, which says how the computation ended.
         fitted: The outputs on the rows of the fit, where the fit computes them anyway.
-        left_out: If it was asked for, the output on each of `labels.rows` from a fit without that label.
+        held_out: What `leave_one_out` asked for. `model.left_out` is the output on each of `labels.rows` from
+            a fit without that label.
         graph: The graph of the fit, if it used one.
-        summary: For plain ELM, what a later batch needs of the labeled rows so far.
+        summary: For plain ELM, what a later batch needs of the labeled rows so far. For SS-ELM at its
+            defaults, the C and lam that it chose, and whether it propagated the features.
 
     >>> import jax, jax.numpy as jnp, jaxssl
     >>> X, y = jnp.array([[0.0], [1.0], [8.0], [9.0]]), jnp.array([0, 0, 1, 1])
@@ -40,14 +43,18 @@ class ELMModel(NamedTuple):
     """
 
     scaler: Scaler
-    layer: HiddenLayer
+    layer: Layer
     coef: Weights
     intercept: Float[Array, "c"]
     status: Int[Array, ""]
     fitted: Float[Array, "n c"] | None = None
-    left_out: Float[Array, "l c"] | None = None
+    held_out: HeldOut | None = None
     graph: SparseMatrix | None = None
     summary: Any = None
+
+    @property
+    def left_out(self) -> Float[Array, "l c"] | None:
+        return self.held_out and self.held_out.by_label
 
     def __call__(self, X: Rows) -> Float[Array, "n c"]:
         # Fits along one path can share H, so for them it is stored.
@@ -66,7 +73,8 @@ class KernelMachine(NamedTuple):
         intercept: What is added to each output.
         status: A `Status` code, which says how the computation ended.
         fitted: The outputs on the rows of the fit, where the fit computes them anyway.
-        left_out: If it was asked for, the output on each of `labels.rows` from a fit without that label.
+        held_out: What `leave_one_out` asked for. `model.left_out` is the output on each of `labels.rows` from
+            a fit without that label.
         graph: The graph of the fit, if it used one.
 
     >>> import jax.numpy as jnp, jaxssl
@@ -83,8 +91,12 @@ class KernelMachine(NamedTuple):
     intercept: Float[Array, "c"]
     status: Int[Array, ""]
     fitted: Float[Array, "n c"] | None = None
-    left_out: Float[Array, "l c"] | None = None
+    held_out: HeldOut | None = None
     graph: SparseMatrix | None = None
+
+    @property
+    def left_out(self) -> Float[Array, "l c"] | None:
+        return self.held_out and self.held_out.by_label
 
     def __call__(self, X: Rows) -> Float[Array, "n c"]:
         first, *rest = self.dual_coef if isinstance(self.dual_coef, tuple) else (self.dual_coef,)
@@ -130,7 +142,12 @@ class LinearMetric(NamedTuple):
 
     def __call__(self, X: Float[Array, "n d"]) -> Float[Array, "n r"]:
         require_columns(X, len(self.center))
-        return matmul(X - self.center, self.components.T)
+        return _embed(X, self.center, self.components)
+
+
+@jit
+def _embed(X: Float[Array, "n d"], center: Array, components: Array) -> Float[Array, "n r"]:
+    return matmul(X - center, components.T)
 
 
 @jit

@@ -8,34 +8,43 @@ should fit the labels Y and change little along the graph's edges:
 Λ is diagonal. It is zero on unlabeled rows, and elsewhere C times the label's weight.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from jaxssl.features.hidden import (
     MEMORY_BUDGET,
     Activation,
     Features,
-    Weights,
+    Layer,
+    LazyFeatures,
     features,
     outputs,
+    own_features,
     random_layer,
 )
-from jaxssl.features.labels import Labels, center_labels
+from jaxssl.features.labels import Labels
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
-from jaxssl.graphs.laplacian import Laplacian, Weighting, apply_laplacian, graph_laplacian, neighbor_graph
-from jaxssl.graphs.neighbors import NeighborSearch, nearest_neighbors
+from jaxssl.graphs.laplacian import (
+    AnyLaplacian,
+    Laplacian,
+    Weighting,
+    apply_laplacian,
+    graph_laplacian,
+    graph_of_rows,
+)
+from jaxssl.graphs.neighbors import NeighborSearch
 from jaxssl.methods.checks import fit_function
 from jaxssl.methods.models import ELMModel
-from jaxssl.numerics.compiled import jit
+from jaxssl.methods.sselm_defaults import USUAL_C, USUAL_LAM, choose_fit, labels_to_test
+from jaxssl.numerics.compiled import in_blocks, jit
 from jaxssl.numerics.linalg import Number
 from jaxssl.numerics.rows import Mask, Rows
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.solvers.gram import label_moments, roughness
-from jaxssl.solvers.left_out import by_hat_matrix, left_out
+from jaxssl.solvers.left_out import Fit, Targets, prepare_targets, read_solution
 from jaxssl.solvers.path import factorize, solve_on_path
 from jaxssl.solvers.ridge import Solution, solve_in_features, solve_in_rows
 
@@ -45,14 +54,16 @@ def fit_sselm(
     key: PRNGKeyArray,
     X: Rows,
     labels: Labels,
-    C: Number = 1e4,
-    lam: Number = 100.0,
+    C: Number | None = None,
+    lam: Number | None = None,
     weight_scale: Number = 1.0,
     graph: SparseMatrix | None = None,
     mask: Mask = None,
+    metric: Callable | None = None,
     *,
     n_hidden: int = 1000,
     activation: Activation = "sigmoid",
+    feature_map: Callable | None = None,
     standardize: Standardize = "auto",
     n_neighbors: int = 10,
     weighting: Weighting = "local",
@@ -62,25 +73,33 @@ def fit_sselm(
     fit_intercept: bool = False,
     memory_budget: int = MEMORY_BUDGET,
     path: bool = False,
-    leave_one_out: bool = False,
+    leave_one_out: bool | int = False,
 ) -> ELMModel:
     """Fit SS-ELM: minimize ½‖β‖² + (C/2) Σ_labeled w_i ‖y_i − h_i β‖² + (lam/2) tr(βᵀHᵀLᵖHβ).
 
     It can be differentiated in C, lam, the weight scale and X. Costs O(nh·min(n, h)) after the neighbor
     search. The defaults are `SSELMClassifier`'s; for real targets, start from `SSELMRegressor`'s.
 
+    If neither C nor lam is given, the labels choose, by leaving each out in turn, between C = 10⁴ with
+    lam = 100 and a fit that ignores the graph. With a `graph` of your own, they may also choose to learn from
+    features that are propagated over it.
+
     Args:
         key: A JAX random key, which decides the hidden layer.
         X: The rows, n×d, as an array or a `SparseMatrix`.
         labels: The labeled rows, from `class_labels` or `real_labels`.
-        C: The weight of the labels. `class_labels` divides it among the labels of each class.
-        lam: The weight of smoothness on the graph. Zero gives ELM.
+        C: The weight of the labels, divided among the labels of each class. If only lam is given, it is 10⁴.
+        lam: The weight of smoothness on the graph. Zero gives ELM. If only C is given, it is 100.
         weight_scale: How fast the hidden features vary, relative to the spread of the rows.
         graph: An affinity matrix from `neighbor_graph` or `edge_graph`, to use in place of the neighbor
             graph.
         mask: True on the real rows. The others are padding, and change no result.
+        metric: A learned metric in which to seek the neighbors. The function takes a model, as from
+            `fit_rs3ml`; the estimator takes a learner, such as `RS3ML()`, and fits it first.
         n_hidden: The number of hidden units, h.
-        activation: The kind of unit: "sigmoid", "gaussian", "tanh", "relu" or "fourier".
+        activation: The kind of unit: "sigmoid", "gaussian", "tanh", "relu", "fourier", "broad" for the broad
+            learning system's layer, or any JAX function of one number.
+        feature_map: A JAX function from scaled rows to their features, to use in place of the hidden layer.
         standardize: True gives every column variance one. "auto" does too, but does not magnify columns that
             are mostly zero. False keeps the columns' relative scales, which suits pixels and embeddings.
         n_neighbors: How many nearest rows each row is joined to.
@@ -93,7 +112,7 @@ def fit_sselm(
         path: Whether to solve by eigendecompositions. One fit is then slower, but under `vmap` all values of
             C and lam and all labels share the dearest one. Only C can then be differentiated.
         leave_one_out: Whether the model's `left_out` holds each labeled row's output from a fit without its
-            label.
+            label. A number asks that for at most so many labels, which is cheaper.
 
     >>> import jax, jax.numpy as jnp
     >>> from jaxssl import class_labels, fit_sselm
@@ -104,26 +123,39 @@ def fit_sselm(
     """
     scaler = fit_scaler(X, mask, standardize=standardize)
     Z = scale(scaler, X, mask)
-    layer = random_layer(key, Z, weight_scale, mask, n_hidden=n_hidden, activation=activation)
+    if feature_map is None:
+        layer: Layer = random_layer(key, Z, weight_scale, mask, n_hidden=n_hidden, activation=activation)
+    else:
+        layer = own_features(Z, feature_map=feature_map)
     H = features(layer, Z, memory_budget)
-    if graph is None:
-        neighbors = nearest_neighbors(Z, n_neighbors, mask, neighbor_search=neighbor_search)
-        graph = neighbor_graph(neighbors, weighting=weighting)
-    L = graph_laplacian(graph, mask, normalize_laplacian=normalize_laplacian)
-    labels, mean = center_labels(labels, fit_intercept=fit_intercept)
-    coef, status, fitted, predict_without = smooth_weights(
-        H, L, labels, mean, C, lam, path, laplacian_power=laplacian_power, memory_budget=memory_budget
+    W = graph or graph_of_rows(Z, metric and metric(X), mask, n_neighbors, weighting, neighbor_search)
+    L = graph_laplacian(W, mask, normalize_laplacian=normalize_laplacian)
+
+    choosing = C is None and lam is None
+    tested = labels_to_test(leave_one_out) if choosing else leave_one_out
+    targets = prepare_targets(Z, labels, mask, fit_intercept=fit_intercept, leave_one_out=tested)
+    C, lam, chosen = USUAL_C if C is None else C, USUAL_LAM if lam is None else lam, None
+    fit = smooth_fit(
+        H,
+        L,
+        targets,
+        C,
+        lam,
+        path and not choosing,
+        laplacian_power=laplacian_power,
+        memory_budget=memory_budget,
     )
-    model = ELMModel(scaler, layer, coef, mean, status, fitted, graph=graph)
-    if leave_one_out:
-        return model._replace(left_out=left_out(predict_without, Z, labels, mean, mask, fit_intercept))
-    return model
+    if choosing:
+        fit, chosen = choose_fit(
+            fit, H, LazyFeatures(layer, Z), targets, graph, mask, nested=leave_one_out is True
+        )
+    return ELMModel(scaler, layer, fit.coef, targets.mean, *fit[1:], W, chosen)
 
 
-@jit
+@in_blocks
 def solve_sselm(
     H: Features,
-    laplacian: Laplacian,
+    laplacian: AnyLaplacian,
     labels: Labels,
     C: Number,
     lam: Number,
@@ -138,7 +170,7 @@ def solve_sselm(
 
     Args:
         H: The features of all rows, n×h: an array or `LazyFeatures`.
-        laplacian: L, from `graph_laplacian`.
+        laplacian: L, from `graph_laplacian`, or any symmetric positive semidefinite array, n×n.
         labels: The labeled rows, from `class_labels` or `real_labels`.
         C: The weight of the labels. `class_labels` divides it among the labels of each class.
         lam: The weight of smoothness on the graph.
@@ -154,33 +186,38 @@ def solve_sselm(
     >>> (H @ solve_sselm(H, L, labels, C=10.0, lam=1.0).coef).argmax(1).tolist()
     [0, 0, 1, 1]
     """
-    n, h = H.shape
-    weights = C * jnp.zeros((n, 1), H.dtype).at[labels.rows, 0].add(labels.weights)  # the diagonal of Λ
-    targets = C * labels.weights[:, None] * labels.targets
-    weighted_Y = jnp.zeros((n, targets.shape[1]), H.dtype).at[labels.rows].add(targets)
+    # HᵀLᵖH needs no labels, so as a block of its own it is shared by fits that differ only in those.
+    few_rows = H.shape[1] > H.shape[0]
+    rough = None if few_rows else roughness(H, laplacian, power=laplacian_power, memory_budget=memory_budget)
+    return _solve(H, laplacian, rough, labels, C, lam, power=laplacian_power)
+
+
+@jit
+def _solve(
+    H: Features, L: AnyLaplacian, rough: Array | None, labels: Labels, C: Number, lam: Number, *, power: int
+) -> Solution:
+    def on_all_rows(values: Array) -> Array:
+        return jnp.zeros((H.shape[0], values.shape[1]), H.dtype).at[labels.rows].add(C * values)
 
     def weigh(F: Array) -> Array:
-        return weights * F + lam * apply_laplacian(laplacian, F, power=laplacian_power)
+        """Multiply by Λ + lam Lᵖ."""
+        return on_all_rows(labels.weights[:, None]) * F + lam * apply_laplacian(L, F, power=power)
 
-    if h > n:
+    if rough is None:
         # β = Hᵀ (I + (Λ + lam Lᵖ) HHᵀ)⁻¹ ΛY
-        stored = H[jnp.arange(n)]
-        return solve_in_rows(stored, weigh(stored), weighted_Y)
+        stored = H[jnp.arange(H.shape[0])]
+        return solve_in_rows(stored, weigh(stored), on_all_rows(labels.weighted_targets))
     # β = (I + HᵀΛH + lam HᵀLᵖH)⁻¹ HᵀΛY
     fit, cross = label_moments(H, labels)
-    rough = roughness(H, laplacian, power=laplacian_power, memory_budget=memory_budget)
-    return solve_in_features(C * fit + lam * rough, C * cross, (H, weigh, weighted_Y))
+    parts = None if H.dtype == jnp.float64 else (H, weigh, on_all_rows(labels.weighted_targets))
+    return solve_in_features(C * fit + lam * rough, C * cross, parts)
 
 
-def smooth_weights(
-    H: Features, L: Laplacian, labels: Labels, mean: Array, C: Number, lam: Number, path: bool, **sizes: Any
-) -> tuple[Weights, Int[Array, ""], Float[Array, "n c"], Callable[[Labels], Array]]:
-    """Return β, its status, the outputs Hβ + mean, and a function that predicts each label without itself.
-
-    The direct solve and the path give the same numbers. `sizes` are the keyword settings of both.
-    """
+def smooth_fit(
+    H: Features, L: Laplacian, targets: Targets, C: Number, lam: Number, path: bool, **sizes: Any
+) -> Fit:
+    """Solve directly or on the path, with the same result. `sizes` are the keyword settings of both."""
     if path:
-        return solve_on_path(H, labels, mean, C, factorize(H, L, **sizes), lam)
-    solve: Callable = functools.partial(solve_sselm, H, L, C=C, lam=lam, **sizes)
-    coef, status = solve(labels)
-    return coef, status, outputs(H, coef, mean), functools.partial(by_hat_matrix, H, solve)
+        return solve_on_path(H, targets, C, factorize(H, L, **sizes), lam)
+    fit = read_solution(H, targets, solve_sselm(H, L, targets.labels, C, lam, **sizes))
+    return fit._replace(fitted=outputs(H, fit.coef, targets.mean))

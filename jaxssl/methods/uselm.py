@@ -13,8 +13,8 @@ from jaxtyping import PRNGKeyArray
 
 from jaxssl.features.hidden import MEMORY_BUDGET, Activation, Features, features, outputs, random_layer
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
-from jaxssl.graphs.laplacian import Weighting, graph_laplacian, neighbor_graph
-from jaxssl.graphs.neighbors import NeighborSearch, nearest_neighbors
+from jaxssl.graphs.laplacian import Weighting, graph_laplacian, graph_of_rows
+from jaxssl.graphs.neighbors import NeighborSearch
 from jaxssl.methods.checks import fit_function
 from jaxssl.methods.models import ELMModel
 from jaxssl.numerics.compiled import jit
@@ -61,7 +61,8 @@ def fit_uselm(
         n_clusters: How many clusters the embedding should tell apart.
         n_components: The width of the embedding. By default it is one less than `n_clusters`.
         n_hidden: The number of hidden units, h.
-        activation: The kind of unit: "sigmoid", "gaussian", "tanh", "relu" or "fourier".
+        activation: The kind of unit: "sigmoid", "gaussian", "tanh", "relu", "fourier", "broad" for the broad
+            learning system's layer, or any JAX function of one number.
         standardize: True gives every column variance one. "auto" does too, but does not magnify columns that
             are mostly zero. False keeps the columns' relative scales, which suits pixels and embeddings.
         n_neighbors: How many nearest rows each row is joined to.
@@ -83,8 +84,7 @@ def fit_uselm(
     layer = random_layer(key, Z, weight_scale, mask, n_hidden=n_hidden, activation=activation)
     H = features(layer, Z, memory_budget)
     if graph is None:
-        neighbors = nearest_neighbors(Z, n_neighbors, mask, neighbor_search=neighbor_search)
-        graph = neighbor_graph(neighbors, weighting=weighting)
+        graph = graph_of_rows(Z, None, mask, n_neighbors, weighting, neighbor_search)
     L = graph_laplacian(graph, mask, normalize_laplacian=normalize_laplacian)
     spectrum = factorize(H, L, laplacian_power=laplacian_power, memory_budget=memory_budget)
     coef, status = solve_uselm(H, spectrum, lam, mask, n_components=n_components or max(n_clusters - 1, 1))

@@ -20,12 +20,6 @@ def block_size(width: int) -> int:
     return max(BLOCK_ELEMENTS // max(width, 1), 8)
 
 
-def round_up(size: int) -> int:
-    """The next of a few standard sizes, at most a quarter larger, so that like sizes share compiled code."""
-    step = max(8, 2 ** (int(size).bit_length() - 3))
-    return max(-(-int(size) // step), 1) * step
-
-
 def map_blocks(function: Callable[[Int[Array, "b"]], Any], n: int, size: int) -> Any:
     """Call `function(rows)` on the indices 0..n-1, about `size` at a time, and join the results."""
     if n <= size:

@@ -1,36 +1,28 @@
-"""`jax.jit` with a short first call, and the memory that a traced function needs.
+"""The two decorators that compile jaxssl's functions.
 
-On small tables, compiling is nearly all of a first fit. So each building block is a program of its own, which
-methods share; a small one skips the optimization of its machine code; and a fit's blocks compile together.
+Each building block is a program of its own, which methods share. A method calls its blocks in turn.
 """
 
+import contextlib
 import functools
-import gc
 import inspect
-import itertools
-import math
-import os
-import weakref
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar, copy_context
-from pathlib import Path
 from typing import Any, Literal, TypeVar, cast, get_args, get_origin
 
 import jax
 from jax.extend import core
 
+from jaxssl.numerics import programs
+from jaxssl.numerics.memory import peak_bytes
+from jaxssl.numerics.programs import Signature
+
 Function = TypeVar("Function", bound=Callable)
+Hook = Callable[[Signature, list, Callable[[], Any]], Any]
+"""Stands around a block. It gets the signature, the arguments' leaves, and a function that runs the block."""
 
-# JAX 0.10's older code generator compiles in half the time, and its code is as fast. Later ones lack it.
-_OPTIMIZED: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-QUICK_TO_COMPILE = _OPTIMIZED | {"xla_backend_optimization_level": 0}
-_SMALL_BYTES = 2**21
-_MAP_LIMIT, _USABLE_MAPS, _PROGRAMS_PER_CHECK = Path("/proc/sys/vm/max_map_count"), 0.7, 8
-
-_compilers, _programs_made = ThreadPoolExecutor(thread_name_prefix="jaxssl-compile"), itertools.count(1)
-_watching: ContextVar[dict[Any, list]] = ContextVar("watching")  # the blocks that a traced function calls
-_first_process = functools.cache(os.getpid)
+_hooks: ContextVar[tuple[Hook, ...]] = ContextVar("hooks", default=())
+_planning: ContextVar[Any] = ContextVar("planning", default=None)  # the trace of the function being planned
 with jax.core.eval_context():
     _NOT_TRACING = core.find_top_trace(())
 
@@ -48,68 +40,79 @@ def jit(function: Function, *, static: tuple[str, ...] = (), reused: bool = Fals
             return _with_auto_axes(function, *jax.tree.flatten((args, kwargs)))
         return function(*args, **kwargs)
 
-    nested, optimized, quick = (
-        jax.jit(checked, static_argnames=(*static, *keyword_only(function)), compiler_options=options)
-        for options in (None, _OPTIMIZED, QUICK_TO_COMPILE)
-    )
-    # JAX returns the same jaxpr for the same shapes and configuration, which makes it the key.
-    programs: weakref.WeakKeyDictionary[Any, tuple[Callable, Future]] = weakref.WeakKeyDictionary()
+    names = (*static, *keyword_only(function))
+    nested = jax.jit(checked, static_argnames=names)
+    places = {*names, *(i for i, name in enumerate(inspect.signature(function).parameters) if name in static)}
 
-    def prepare(*args: Any, **kwargs: Any) -> tuple[Callable, Future]:
-        require_same_process()
-        jaxpr = nested.trace(*args, **kwargs).jaxpr
-        if jaxpr not in programs:
-            _make_room_for_code()
-            small = max(peak_bytes(jaxpr.jaxpr), size_in_bytes(jaxpr.in_avals)) <= _SMALL_BYTES
-            program = quick if small and not reused and jax.default_backend() == "cpu" else optimized
-            lowered = program.trace(*args, **kwargs).lower()
-            # Only JAX's own cache keeps the code, so that clearing that cache frees it.
-            programs[jaxpr] = program, _compilers.submit(lambda: bool(lowered.compile()))
-        return programs[jaxpr]
+    def start(*args: Any, **kwargs: Any) -> tuple[Signature, list, Any]:
+        signature, leaves = _signature(function, places, args, kwargs)
+        flat = functools.partial(_call_flat, nested, signature)
+        vars(flat).update(__name__=function.__name__)
+        return signature, leaves, programs.program(signature, flat, leaves, reused=reused)
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         trace = core.find_top_trace(())
-        if (calls := _watching.get({}).get(trace)) is not None:
-            calls.append((prepare, *jax.tree.map(_shape, (args, kwargs))))
+        if trace is _planning.get() and jax.sharding.get_abstract_mesh().empty:
+            shapes, named_shapes = jax.tree.map(_shape, (args, kwargs))
+            with jax.core.eval_context():  # it compiles while the later blocks are still being traced
+                start(*shapes, **named_shapes)
         if trace is not _NOT_TRACING:
             return nested(*args, **kwargs)
-        program, compiling = prepare(*args, **kwargs)
-        compiling.result()
-        return program(*args, **kwargs)
+        signature, leaves, compiling = start(*args, **kwargs)
+        run: Callable = lambda: compiling.result()(*leaves)  # noqa: E731
+        for hook in _hooks.get():
+            run = functools.partial(hook, signature, leaves, run)
+        return run()
 
-    vars(call).update(trace=nested.trace, prepare=prepare)
+    def plan(*args: Any, **kwargs: Any) -> int:
+        return peak_bytes(nested.trace(*args, **kwargs).jaxpr.jaxpr)
+
+    vars(call).update(trace=nested.trace, prepare=start, plan=plan)
     return cast(Function, call)
 
 
 def in_blocks(function: Function) -> Function:
-    """Mark a function that only calls `jit` blocks in turn. A first call then compiles them on all cores."""
+    """Mark a function that only calls `jit` blocks in turn. A first call then compiles them on all cores.
+
+    `function.plan(*args)` starts that, and returns an estimate of the bytes that the call will need.
+    """
 
     @functools.wraps(function)
     def watch(*args: Any, **kwargs: Any) -> Any:
         _check_choices(function, kwargs)
-        _watching.get()[core.find_top_trace(())] = []
+        _planning.set(core.find_top_trace(()))
         return function(*args, **kwargs)
 
-    traced = jax.jit(watch, static_argnames=keyword_only(function))
+    names = keyword_only(function)
+    traced = jax.jit(watch, static_argnames=names)
 
-    def trace(*args: Any, **kwargs: Any) -> Any:
-        context = copy_context()
-        context.run(_watching.set, {})
-        result = context.run(traced.trace, *args, **kwargs)
-        if jax.sharding.get_abstract_mesh().empty:
-            for prepare, shapes, named_shapes in itertools.chain(*context[_watching].values()):
-                prepare(*shapes, **named_shapes)
-        return result
+    def plan(*args: Any, **kwargs: Any) -> int:
+        signature, store = _signature(function, set(names), args, kwargs)[0], programs.store
+        if store and (needed := store.load("memory", signature)) is not None:
+            return needed
+        needed = peak_bytes(copy_context().run(traced.trace, *args, **kwargs).jaxpr.jaxpr)
+        if store:
+            store.save("memory", signature, needed)
+        return needed
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         if core.find_top_trace(()) is _NOT_TRACING:
-            trace(*args, **kwargs)
+            plan(*args, **kwargs)
         return function(*args, **kwargs)
 
-    vars(call).update(trace=trace)
+    vars(call).update(plan=plan)
     return cast(Function, call)
+
+
+@contextlib.contextmanager
+def around_blocks(hook: Hook) -> Iterator[None]:
+    token = _hooks.set((*_hooks.get(), hook))
+    try:
+        yield
+    finally:
+        _hooks.reset(token)
 
 
 @functools.cache
@@ -118,42 +121,32 @@ def keyword_only(function: Callable) -> tuple[str, ...]:
     return tuple(parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY)
 
 
-def require_same_process() -> None:
-    """A forked process has none of the threads that JAX started, and would wait for them forever."""
-    if _first_process() != os.getpid():
-        raise RuntimeError(
-            "This process was forked from one that had used jaxssl, and JAX can't run in such a copy. Start "
-            'workers with "spawn", as in multiprocessing.get_context("spawn"), or use jaxssl.sweep.'
-        )
+def _signature(function: Callable, static: set, args: tuple, kwargs: dict) -> tuple[Signature, list]:
+    """`static` holds the names and the positions of the static arguments."""
+    given = [*enumerate(args), *sorted(kwargs.items())]
+    leaves, structure = jax.tree.flatten({str(key): value for key, value in given if key not in static})
+    statics = tuple((key, value) for key, value in given if key in static)
+    settings = jax.enable_x64.value, jax.sharding.get_abstract_mesh()
+    return Signature(function, statics, structure, tuple(map(jax.typeof, leaves)), *settings), leaves
 
 
-def size_in_bytes(tree: Any) -> int:
-    """The bytes in a tree of arrays, or of their shapes."""
-    leaves = [leaf for leaf in jax.tree.leaves(tree) if hasattr(leaf, "shape")]
-    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in leaves)
-
-
-@functools.lru_cache(maxsize=256)
-def peak_bytes(jaxpr: core.Jaxpr) -> int:
-    """Estimate the most bytes alive at once, inputs aside. Fusion makes the true figure somewhat lower."""
-    last_use = {id(v): i for i, equation in enumerate(jaxpr.eqns) for v in equation.invars}
-    last_use |= {id(v): len(jaxpr.eqns) for v in jaxpr.outvars}
-    freed = [0] * (len(jaxpr.eqns) + 1)
-    alive = peak = 0
-    for i, equation in enumerate(jaxpr.eqns):
-        inner = max(map(peak_bytes, core.jaxprs_in_params(equation.params)), default=0)
-        made = [size_in_bytes(v.aval) for v in equation.outvars]
-        peak = max(peak, alive + max(inner, sum(made)))
-        for v, size in zip(equation.outvars, made, strict=True):
-            freed[last_use.get(id(v), i)] += size
-        alive += sum(made) - freed[i]
-    return peak
+def _call_flat(function: Callable, signature: Signature, *leaves: Any) -> Any:
+    given = jax.tree.unflatten(signature.structure, leaves) | {str(k): v for k, v in signature.statics}
+    args = [given.pop(str(i)) for i in range(sum(map(str.isdigit, given)))]
+    return function(*args, **given)
 
 
 def _check_choices(function: Callable, settings: dict[str, Any]) -> None:
     for name, kind in getattr(function, "__annotations__", {}).items():
-        if name in settings and get_origin(kind) is Literal and settings[name] not in get_args(kind):
-            raise ValueError(f"{name} must be one of {get_args(kind)}; got {settings[name]!r}.")
+        choices = get_args(literal_part(kind))
+        if choices and name in settings and settings[name] not in choices and not callable(settings[name]):
+            raise ValueError(f"{name} must be one of {choices}; got {settings[name]!r}.")
+
+
+def literal_part(kind: Any) -> Any:
+    """The `Literal` that an annotation is, or that it allows beside a function; otherwise None."""
+    parts = get_args(kind) if Callable in get_args(kind) and type(None) not in get_args(kind) else (kind,)
+    return parts[0] if get_origin(parts[0]) is Literal else None
 
 
 def _with_auto_axes(function: Callable, leaves: list, structure: Any) -> Any:
@@ -171,12 +164,3 @@ def _shape(leaf: Any) -> Any:
     if not isinstance(leaf, jax.core.Tracer):
         return leaf
     return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, weak_type=jax.typeof(leaf).weak_type)
-
-
-def _make_room_for_code() -> None:
-    """Each compiled kernel takes memory maps, and at Linux's limit on those XLA crashes the process."""
-    if next(_programs_made) % _PROGRAMS_PER_CHECK or not _MAP_LIMIT.exists():
-        return
-    if Path("/proc/self/maps").read_bytes().count(b"\n") > _USABLE_MAPS * int(_MAP_LIMIT.read_text()):
-        jax.clear_caches()
-        gc.collect()

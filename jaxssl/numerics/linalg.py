@@ -91,8 +91,11 @@ def _refuse(reason: str, *_: tuple) -> tuple:
 
 
 def scattered(rows: int, columns: int, dtype: jnp.dtype) -> Float[Array, "rows columns"]:
-    """A fixed matrix of numbers in [-1, 1] that look random, and are the same in float32 and float64."""
-    index = jnp.arange(1, rows * columns + 1, dtype=jnp.uint32).reshape(columns, rows).T
+    """A fixed matrix of numbers in [-1, 1] that look random and are the same in float32 and float64.
+
+    More rows extend it, so padding changes none of its numbers.
+    """
+    index = jnp.arange(1, rows * columns + 1, dtype=jnp.uint32).reshape(rows, columns)
     mixed = index * jnp.uint32(2654435761)
     return ((mixed ^ (mixed >> 15)) * jnp.uint32(2246822519) >> 8).astype(dtype) / 2**23 - 1
 

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxssl.numerics.blocks import map_blocks, round_up
+from jaxssl.numerics.blocks import map_blocks
+from jaxssl.numerics.sizes import round_up
 
 _ENTRIES_PER_STEP = 4
 _ROWS_PER_BLOCK = 256
@@ -42,7 +43,7 @@ class SparseMatrix:
         """Convert a SciPy sparse matrix, with room to spare, so that like ones share compiled code."""
         A = A.tocsr().astype(np.result_type(A.dtype, np.float32))
         A.sum_duplicates()
-        spare = (0, round_up(A.nnz) - A.nnz)
+        spare = (0, round_up(A.nnz, per_doubling=2) - A.nnz)
         return cls(A.indptr, np.pad(A.indices, spare), np.pad(A.data, spare), A.shape[1])  # type: ignore[arg-type]
 
     def __len__(self) -> int:

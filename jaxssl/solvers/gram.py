@@ -6,31 +6,37 @@ from jaxtyping import Array, Float
 
 from jaxssl.features.hidden import MEMORY_BUDGET, Features, LazyFeatures, hidden_features
 from jaxssl.features.labels import Labels
-from jaxssl.graphs.laplacian import Laplacian, apply_laplacian, laplacian_rows
+from jaxssl.graphs.laplacian import AnyLaplacian, apply_laplacian, laplacian_rows
 from jaxssl.numerics.blocks import sum_blocks
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import ROWS_PER_PRODUCT, join_tiles, matmul, upper_tiles
 
 
 def label_moments(H: Features, labels: Labels) -> tuple[Float[Array, "h h"], Float[Array, "h c"]]:
-    """Return HᵀWH and HᵀWY over the labeled rows, with W the labels' weights. Costs O(lh²), padding aside."""
+    """Return HᵀWH and HᵀWY over the labeled rows, with W their weights, and Y followed by any probes.
+
+    Costs O(lh²).
+    """
 
     def moments(block: Array, real: Array) -> tuple[list, Array]:
         root = jnp.sqrt(labels.weights[block] * real)[:, None]
-
-        def compute() -> tuple[list, Array]:
-            weighted = root * H[labels.rows[block]]
-            return upper_tiles(weighted, weighted), matmul((root * labels.targets[block]).T, weighted)
-
-        return jax.lax.cond(
-            root.any(), compute, lambda: jax.tree.map(jnp.zeros_like, jax.eval_shape(compute))
-        )
+        weighted = root * H[labels.rows[block]]
+        return upper_tiles(weighted, weighted), matmul((root * labels.targets[block]).T, weighted)
 
     tiles, cross = sum_blocks(moments, len(labels.rows), ROWS_PER_PRODUCT)
-    return join_tiles(tiles), cross.T
+    return join_tiles(tiles), with_probes(cross.T, H, labels)
 
 
+def with_probes(cross: Float[Array, "h c"], H: Features, labels: Labels) -> Float[Array, "h c+k"]:
+    if labels.probes is None:
+        return cross
+    entries, weights = labels.probes
+    return jnp.hstack([cross, H[labels.rows[entries]].T * weights])
+
+
+@jit
 def roughness(
-    H: Features, laplacian: Laplacian, *, power: int = 1, memory_budget: int = MEMORY_BUDGET
+    H: Features, laplacian: AnyLaplacian, *, power: int = 1, memory_budget: int = MEMORY_BUDGET
 ) -> Float[Array, "h h"]:
     """Return HᵀLᵖH. L mixes rows, so lazy features go in panels of columns, of `memory_budget` bytes each."""
     if isinstance(H, LazyFeatures):
@@ -45,7 +51,7 @@ def roughness(
     return join_tiles(sum_blocks(product, len(H), ROWS_PER_PRODUCT))
 
 
-def _roughness_in_panels(H: LazyFeatures, laplacian: Laplacian, power: int, memory_budget: int) -> Array:
+def _roughness_in_panels(H: LazyFeatures, laplacian: AnyLaplacian, power: int, memory_budget: int) -> Array:
     n, h = H.shape
     panels = -(-h // max(memory_budget // (n * H.dtype.itemsize), 1))
     width = -(-h // panels)

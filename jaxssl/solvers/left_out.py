@@ -1,59 +1,140 @@
-"""Each labeled row's output from a fit that saw neither its label nor that of any copy of the row."""
+"""Each labeled row's output from a fit that saw neither its label nor that of any copy of the row.
 
-from collections.abc import Callable
+A least-squares fit is linear in its targets. If a target of one on label i alone gives the output a_ii on
+its own row, then without that label the output f_i becomes (f_i − a_ii·y_i)/(1 − a_ii). Such unit targets
+are the "probes", and the solve that finds the weights fits them too, at the cost of a few more columns.
+"""
+
+import dataclasses
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxssl.features.hidden import Features
-from jaxssl.features.labels import Labels
+from jaxssl.features.hidden import Features, Weights
+from jaxssl.features.labels import Labels, unbalanced
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul, reciprocal
-from jaxssl.numerics.rows import Mask, Rows, copy_groups
+from jaxssl.numerics.rows import Mask, Rows, copy_groups, row_keys
 from jaxssl.solvers.ridge import Solution
 
 
-def left_out(
-    predict_without: Callable[[Labels], Array],
+class HeldOut(NamedTuple):
+    """Some distinct labels, each beside what a fit without it and its copies says of its row.
+
+    Attributes:
+        outputs: The outputs of those fits.
+        targets: The labels.
+        real: False on padding.
+        testable: Whether the label's class has another label, without which it is always missed.
+        by_label: `outputs` in the order of `labels.rows`: zero on padding, and NaN where not asked for.
+        influence: How the output weights change with each of these labels. A fit with `path=True` has None.
+        hat: The same for the outputs on these labels' rows, outputs × labels.
+    """
+
+    outputs: Float[Array, "k c"]
+    targets: Float[Array, "k c"]
+    real: Bool[Array, "k"]
+    testable: Bool[Array, "k"]
+    by_label: Float[Array, "l c"] | None = None
+    influence: Float[Array, "h k"] | None = None
+    hat: Float[Array, "k k"] | None = None
+
+
+class Fit(NamedTuple):
+    """What a least-squares method makes its model of."""
+
+    coef: Weights
+    status: Int[Array, ""]
+    fitted: Float[Array, "n c"] | None = None
+    held_out: HeldOut | None = None
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Targets:
+    """Labels as the least-squares solvers take them."""
+
+    labels: Labels
+    """Less their `mean`. With probes they end in a column of ones, which tells what a change of it does."""
+    mean: Float[Array, "c"]
+    merged: Labels | None = None
+    """The same with copies merged into their first entry, which changes no least-squares fit."""
+    place: Int[Array, "l"] | None = None
+    """Each label's position among the probes, or beyond them."""
+    fit_intercept: bool = jax.tree.static(default=False)
+
+    _replace = dataclasses.replace
+
+    @property
+    def without_probes(self) -> Labels:
+        return self.labels._replace(targets=self.labels.targets[:, : len(self.mean)], probes=None)
+
+
+@jit
+def prepare_targets(
     X: Rows,
     labels: Labels,
-    intercept: Float[Array, "c"],
     mask: Mask,
-    fit_intercept: bool,
-) -> Float[Array, "l c"]:
-    """Return the outputs, with zeros on padding, for `labels` whose targets have had `intercept` taken off.
+    *,
+    fit_intercept: bool = False,
+    balanced: bool = True,
+    leave_one_out: bool | int = False,
+) -> Targets:
+    """Take the mean from the targets, and pick the labels to leave out: none, all, or up to a number of them.
 
-    `predict_without(labels)` leaves out one entry at a time. Copies are first merged into one entry, with
-    their total weight and their mean target, which changes no least-squares fit.
+    Without `fit_intercept` the mean counts as zero.
     """
-    merged, first = _merge_copies(X, labels, mask)
-    return _restore(predict_without(merged), merged, first, intercept, fit_intercept=fit_intercept)
-
-
-def by_hat_matrix(H: Features, solve: Callable[[Labels], Solution], labels: Labels) -> Float[Array, "l c"]:
-    """Leave each entry out of any least-squares `solve`, differentiably. It holds an l×l matrix."""
-    hat = matmul(
-        H[labels.rows], solve(labels._replace(targets=jnp.eye(len(labels.rows), dtype=H.dtype))).coef
+    labels = labels if balanced else unbalanced(labels)
+    mean = labels.weighted_targets.sum(0) * reciprocal(labels.weights.sum()) * fit_intercept
+    labels = Labels(labels.rows, labels.present[:, None] * (labels.targets - mean), labels.weights)
+    if not leave_one_out:
+        return Targets(labels, mean, fit_intercept=fit_intercept)
+    X, size = jax.lax.stop_gradient(X), len(labels.rows)
+    labels = labels._replace(targets=jnp.pad(labels.targets, ((0, 0), (0, 1)), constant_values=1))
+    first = copy_groups(X, labels.rows, labels.present, mask)
+    totals = jax.ops.segment_sum(labels.weighted_targets, first, size)
+    merged = Labels(labels.rows, totals * reciprocal(totals[:, -1:]), totals[:, -1])
+    # The keys lie in thin slices of the table, and their sines do not.
+    order = jnp.argsort(jnp.where(merged.present, jnp.sin(997 * row_keys(X, mask)[labels.rows]), 2))
+    entries = order if leave_one_out is True else order[:leave_one_out]
+    place = jnp.zeros_like(order).at[order].set(jnp.arange(size))[first]
+    return Targets(
+        labels._replace(probes=(entries, merged.weights[entries])), mean, merged, place, fit_intercept
     )
+
+
+def read_solution(H: Features, targets: Targets, solution: Solution) -> Fit:
+    """Part the weights of a direct solve from those of its probes, and leave each probed label out."""
+    return Fit(*solution) if targets.merged is None else _read_probes(H, targets, solution)
+
+
+@jit
+def _read_probes(H: Features, targets: Targets, solution: Solution) -> Fit:
+    assert targets.labels.probes is not None and targets.merged is not None
+    entries, c = targets.labels.probes[0], len(targets.mean)
+    fitted, hat = jnp.split(matmul(H[targets.labels.rows[entries]], solution.coef), [c + 1], 1)
     own = jnp.diag(hat)[:, None]
-    return (matmul(hat, labels.targets) - own * labels.targets) / (1 - own)
+    without = held_out(targets, (fitted - own * targets.merged.targets[entries]) / (1 - own))
+    influence = solution.coef[:, c + 1 :]
+    return Fit(solution.coef[:, :c], solution.status, None, without._replace(influence=influence, hat=hat))
 
 
 @jit
-def _merge_copies(X: Rows, labels: Labels, mask: Mask) -> tuple[Labels, Int[Array, "l"]]:
-    """The targets gain a column of ones, whose left-out fit tells what a change of the mean does."""
-    first = copy_groups(jax.lax.stop_gradient(X), labels.rows, labels.present, mask)
-    with_ones = jnp.pad(labels.targets, ((0, 0), (0, 1)), constant_values=1)
-    totals = jax.ops.segment_sum(labels.weights[:, None] * with_ones, first, len(first))
-    return Labels(labels.rows, totals * reciprocal(totals[:, -1:]), totals[:, -1]), first
-
-
-@jit
-def _restore(without: Array, merged: Labels, first: Array, intercept: Array, *, fit_intercept: bool) -> Array:
+def held_out(targets: Targets, without: Float[Array, "k c+1"]) -> HeldOut:
+    """Restore the mean to the probes' outputs from the fits `without` them."""
+    assert targets.labels.probes is not None and targets.merged is not None and targets.place is not None
+    (entries, weights), merged = targets.labels.probes, targets.merged
+    given, real = merged.targets[entries, :-1], weights > 0
     # Without a label the mean moves too, and the fit to the other labels takes up part of that move.
-    share = merged.weights * reciprocal(merged.weights.sum() - merged.weights) * fit_intercept
-    predictions = (
-        without[:, :-1] + intercept - share[:, None] * merged.targets[:, :-1] * (1 - without[:, -1:])
-    )
-    return jnp.where(merged.present[first, None], predictions[first], 0)
+    share = weights * reciprocal(merged.weights.sum() - weights) * targets.fit_intercept
+    outputs = without[:, :-1] + targets.mean - share[:, None] * given * (1 - without[:, -1:])
+    outputs, classes = jnp.where(real[:, None], outputs, 0), merged.targets[:, :-1].argmax(1)
+    testable = real & (jnp.bincount(classes, 1 * merged.present, length=given.shape[1])[classes[entries]] > 1)
+    return with_outputs(HeldOut(outputs, given + targets.mean, real, testable), targets, outputs)
+
+
+def with_outputs(held: HeldOut, targets: Targets, outputs: Float[Array, "k c"]) -> HeldOut:
+    by_label = outputs.at[targets.place].get(mode="fill", fill_value=jnp.nan)
+    return held._replace(outputs=outputs, by_label=jnp.where(targets.labels.present[:, None], by_label, 0))

@@ -24,15 +24,16 @@ import chex
 import jax
 import jax.numpy as jnp
 from jax.custom_batching import sequential_vmap
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
-from jaxssl.features.hidden import MEMORY_BUDGET, Features, LazyFeatures, Weights, outputs
+from jaxssl.features.hidden import MEMORY_BUDGET, Features, LazyFeatures, outputs
 from jaxssl.features.labels import Labels
-from jaxssl.graphs.laplacian import Laplacian
+from jaxssl.graphs.laplacian import AnyLaplacian
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import Number, matmul, not_differentiable
 from jaxssl.solvers.gram import roughness
+from jaxssl.solvers.left_out import Fit, Targets, held_out
 from jaxssl.solvers.ridge import Solution, checked
 
 # Up to this many labels per output, it is cheaper to evaluate the path's directions than β for each C.
@@ -88,13 +89,13 @@ class RidgePath(NamedTuple):
 
 @jit
 def factorize(
-    H: Features, laplacian: Laplacian, *, laplacian_power: int = 1, memory_budget: int = MEMORY_BUDGET
+    H: Features, laplacian: AnyLaplacian, *, laplacian_power: int = 1, memory_budget: int = MEMORY_BUDGET
 ) -> Spectrum:
     """Diagonalize HᵀLᵖH. Costs O(nh·min(n, h)): with many more units than rows it works in the rows' span.
 
     Args:
         H: The features of all rows, n×h: an array or `LazyFeatures`.
-        laplacian: L, from `graph_laplacian`.
+        laplacian: L, from `graph_laplacian`, or any symmetric positive semidefinite array, n×n.
         laplacian_power: The power p of the Laplacian.
         memory_budget: The most bytes of H to store at once. Beyond that, H is recomputed in pieces.
 
@@ -215,30 +216,29 @@ def leave_one_out(path: RidgePath, C: Number) -> Float[Array, "l c"]:
 
 def solve_on_path(
     H: Features,
-    labels: Labels,
-    intercept: Array | float,
+    targets: Targets,
     C: Number,
     spectrum: Spectrum | None = None,
     lam: Number = 0.0,
     weights_at: Callable[[RidgePath, Number], Solution] = path_weights,
-) -> tuple[Weights, Int[Array, ""], Float[Array, "n c"], Callable[[Labels], Array]]:
-    """Return β in factors, its status, the outputs on H, and a function that leaves labels out.
+) -> Fit:
+    """Fit the targets, with β kept in factors.
 
     This is not compiled as one, so that a sweep can run each line once for each value that it depends on.
     """
     rotation, penalty = ((), 0.0) if spectrum is None else ((spectrum.vectors,), lam * spectrum.values)
     Z, pending = (H, rotation) if isinstance(H, LazyFeatures) else (functools.reduce(matmul, rotation, H), ())
-    labeled = functools.reduce(matmul, pending, Z[labels.rows])
-    path = ridge_path(labeled, labels, penalty)
+    labeled = functools.reduce(matmul, pending, Z[targets.labels.rows])
+    path = ridge_path(labeled, targets.without_probes, penalty)
     weights, status = weights_at(path, C)
     few = len(weights) <= _LABELS_PER_OUTPUT * weights.shape[1]
     factors = (path.directions, weights) if few else (matmul(path.directions, weights),)
-
-    def predict_without(merged: Labels) -> Array:
-        values, loadings = _reweighted(labeled, path._replace(directions=path.directions[:0]), merged)
-        return leave_one_out(path._replace(values=values, loadings=loadings, labels=merged), C)
-
-    return (*rotation, *factors), status, outputs(Z, (*pending, *factors), intercept), predict_without
+    fit = Fit((*rotation, *factors), status, outputs(Z, (*pending, *factors), targets.mean))
+    if targets.merged is None or targets.labels.probes is None:
+        return fit
+    values, loadings = _reweighted(labeled, path._replace(directions=path.directions[:0]), targets.merged)
+    without = leave_one_out(path._replace(values=values, loadings=loadings, labels=targets.merged), C)
+    return fit._replace(held_out=held_out(targets, without[targets.labels.probes[0]]))
 
 
 @jit

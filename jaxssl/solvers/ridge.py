@@ -43,7 +43,6 @@ def solve_in_features(
     the digits that forming `gram` has lost, by a few steps of conjugate gradients.
     """
     identity, trace = jnp.eye(len(gram), dtype=gram.dtype), jnp.trace(gram)
-    parts = None if gram.dtype == jnp.float64 else parts
     # Rounding can make the matrix indefinite. A ridge of its size prevents that, and the steps undo it.
     ridge = 1 if parts is None else jnp.maximum(1, 16 * jnp.finfo(gram.dtype).eps * trace / len(gram) ** 0.5)
     solve = lapack.solver(ridge * identity + gram, definite=True)

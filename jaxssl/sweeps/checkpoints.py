@@ -11,13 +11,12 @@ from typing import Any
 import jax
 import joblib
 import numpy as np
-from tqdm import tqdm
 
 from jaxssl.atomic import atomic_path, writable_target
+from jaxssl.progress import progress as show_progress
 
 CHECKPOINT_FORMAT = 1
 _SHARE_OF_TIME_FOR_SAVING = 0.02
-_SECONDS_BEFORE_BAR = 2
 
 
 class Cells:
@@ -43,23 +42,15 @@ class Cells:
             self._fingerprint = _fingerprint(identity)
             if self._path.exists():
                 self._resume(self._path)
-        quiet = not progress or jax.process_index() > 0
-        # Plain tqdm, unlike its widget, needs nothing more in a notebook.
-        self._bar = tqdm(
-            total=self._done.size,
-            initial=int(self._done.sum()),
-            unit="cell",
-            delay=_SECONDS_BEFORE_BAR,
-            mininterval=0.5,
-            leave=False,
-            disable=quiet,
-        )
+        self._progress = show_progress("Sweep", self._done.size, wanted=progress and jax.process_index() == 0)
 
     def __enter__(self) -> "Cells":
+        self._task = self._progress.__enter__()
+        self._task.done = int(self._done.sum())
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._bar.close()
+        self._progress.__exit__(None, None, None)
         self._save()
 
     def finished(self, positions: Iterable[Iterable[int]]) -> bool:
@@ -74,7 +65,7 @@ class Cells:
                 shape = self._done.shape + block.shape[self._done.ndim :]
                 self.arrays[name] = np.full(shape, np.nan if block.dtype.kind == "f" else 0, block.dtype)
             self.arrays[name][index] = block
-        self._bar.update(int((~self._done[index]).sum()))
+        self._task.done += int((~self._done[index]).sum())
         self._done[index] = True
         if time.monotonic() >= self._next_save:
             self._save()

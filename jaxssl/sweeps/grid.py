@@ -8,7 +8,7 @@ as long as later chunks need them.
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -17,12 +17,15 @@ from jax.extend import core
 from jax.sharding import Mesh, PartitionSpec
 
 from jaxssl.estimators.resources import all_devices, to_numpy
-from jaxssl.numerics.compiled import jit, peak_bytes, size_in_bytes
+from jaxssl.numerics.compiled import jit
+from jaxssl.numerics.memory import peak_bytes, size_in_bytes
 from jaxssl.sweeps.axes import Along
 
 CHUNK_BUDGET = 2**26
 """The default working memory of one chunk of cells, in bytes. On a CPU, larger chunks are no faster."""
 _CACHE_BYTES = 2**24
+# The counts of splits and seeds change from sweep to sweep. Their chunks don't, and so share compiled code.
+_REPEATS, _REPEAT_CHUNKS = ("split", "random_state"), (1, 2, 5, 10, 30)
 
 Block = dict[str, range]
 """A chunk of the grid: the positions that it covers along each axis."""
@@ -55,7 +58,8 @@ class Grid:
     """The schedule of a function that returns a dict, over the axes of those `arrays` that are `Along` one.
 
     The axis whose results take the most memory is the outermost loop, so that they are computed only once.
-    Inner axes are vmapped first, for as long as each step's work fits in `memory_budget` bytes.
+    Inner axes are vmapped first, for as long as each step's work fits in `memory_budget` bytes. The axes in
+    `one_by_one` are never vmapped, since under vmap a loop would wait for its slowest cell.
     """
 
     def __init__(
@@ -65,9 +69,9 @@ class Grid:
         statics: tuple,
         at: dict[str, int],
         memory_budget: int,
-        one_by_one: bool = False,
+        one_by_one: Collection[str] = (),
     ) -> None:
-        leaves, self._at, self._one_by_one = jax.tree.leaves(arrays), at, one_by_one
+        leaves, self._at, self._one_by_one = jax.tree.leaves(arrays), at, set(one_by_one)
         self.sizes = {leaf.axis: len(leaf.values) for leaf in leaves if isinstance(leaf, Along)}
         traced = _trace(
             function, statics, jax.tree.map(lambda a: a.values[0] if isinstance(a, Along) else a, arrays)
@@ -164,7 +168,7 @@ class Grid:
         return _run_often if mapped else _run_once, {
             "jaxpr": step.jaxpr,
             "levels": tuple(tuple(axis in self._axes[each] for each in step.jaxpr.invars) for axis in mapped),
-            "in_turn": len(mapped) if self._one_by_one else in_turn,
+            "in_turn": len(mapped) if step.axes <= self._one_by_one else in_turn,
             "shared": (self._mesh, mapped.index(self._shared)) if self._shared in mapped else None,
         }
 
@@ -191,9 +195,14 @@ class Grid:
                 for step in self._steps
                 if axis in step.axes
             ]
-            most = 1 if self._one_by_one else max(memory_budget // max([*needs, 1]), 1)
+            most = 1 if axis in self._one_by_one else max(memory_budget // max([*needs, 1]), 1)
             per_device = math.ceil(self.sizes[axis] / (jax.device_count() if axis == self._shared else 1))
             chunk[axis] = math.ceil(per_device / math.ceil(per_device / most))
+            if axis in _REPEATS:
+                fitting = [
+                    size for size in _REPEAT_CHUNKS if size <= most and -per_device % size <= per_device / 4
+                ]
+                chunk[axis] = max(fitting)
         return {
             axis: size * (jax.device_count() if axis == self._shared else 1) for axis, size in chunk.items()
         }

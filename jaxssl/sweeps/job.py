@@ -68,6 +68,7 @@ def checked_job(estimator: Any, X: Any, y: Any, splits: Splits, grid: Mapping[st
         estimator.set_params(**checked_settings(estimator))
     if graph is not None and not has_fit_parameter(estimator, "graph"):
         raise ValueError(f"{type(estimator).__name__} takes no graph.")
+    X = estimator._features(X, graph) if isinstance(estimator, Estimator) else X
     X = X.tocsr() if hasattr(X, "tocsr") else X
     n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
     targets = read_targets(y, n_rows, regression=is_regressor(estimator))
@@ -87,11 +88,11 @@ def checked_job(estimator: Any, X: Any, y: Any, splits: Splits, grid: Mapping[st
         )
     if not splits.labeled.any(1).all():
         raise ValueError(f"Split {splits.labeled.any(1).argmin()} has no labeled row.")
-    _settle(estimator, axes, targets, splits.labeled)
+    settle(estimator, axes, targets, splits.labeled)
     return Job(estimator, X, targets, splits, axes, None if graph is None else check_graph(graph, n_rows))
 
 
-def _settle(estimator: Any, axes: dict[str, list], targets: Targets, masks: np.ndarray) -> None:
+def settle(estimator: Any, axes: dict[str, list], targets: Targets, masks: np.ndarray) -> None:
     """Make every choice that would otherwise vary among the splits, also inside a pipeline."""
     parts = {"": estimator} | {f"{name}__": part for name, part in estimator.get_params().items()}
     for prefix, part in parts.items():

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 
 from jaxssl.estimators.base import Estimator
-from jaxssl.estimators.coding import label_sizes, make_labels
+from jaxssl.estimators.padding import LabelSizes
 from jaxssl.estimators.resources import in_float64
 from jaxssl.numerics.status import Status
 from jaxssl.sweeps.checkpoints import Cells
@@ -80,7 +80,7 @@ def _errors(job: Job, model: Any, split: int, rows: np.ndarray, names: Any) -> d
         outputs = np.asarray(embedding.toarray() if scipy.sparse.issparse(embedding) else embedding, float)
         with in_float64():
             predicted = nearest_label(
-                outputs, make_labels(truth, labeled, **label_sizes(job.targets, labeled[None]))
+                outputs, LabelSizes.of(job.targets, labeled[None]).labels(truth, labeled)
             )
     else:
 
@@ -103,18 +103,14 @@ def _errors(job: Job, model: Any, split: int, rows: np.ndarray, names: Any) -> d
 
 
 def _keeps_own_transduction(model: Any) -> bool:
-    """Ours equals `predict`. And a subclass's own way to predict outranks the `transduction_` it inherits."""
+    """A subclass's own way to predict outranks the `transduction_` that it inherits."""
     defined = [
         name
         for kind in type(model).__mro__
         for name in vars(kind)
         if name.startswith(("predict", "decision"))
     ]
-    return (
-        hasattr(model, "transduction_")
-        and not isinstance(model, Estimator)
-        and len(set(defined)) == len(defined)
-    )
+    return hasattr(model, "transduction_") and len(set(defined)) == len(defined)
 
 
 def _columns(job: Job, rows: np.ndarray) -> Any:
@@ -145,11 +141,12 @@ def _labeling(job: Job, use_unlabeled: bool | None) -> tuple[Any, bool]:
 
 
 def _takes_unlabeled(job: Job, names: Any, expected: bool) -> bool:
-    unlabeled = job.splits.unlabeled[0]
-    rows = job.splits.labeled[0] | (unlabeled & (np.cumsum(unlabeled) <= _PROBE_ROWS))
+    split = int(job.splits.labeled.sum(1).argmax())  # too few labels could make any fit fail
+    unlabeled = job.splits.unlabeled[split]
+    rows = job.splits.labeled[split] | (unlabeled & (np.cumsum(unlabeled) <= _PROBE_ROWS))
     try:
         with warnings.catch_warnings(action="ignore"):
-            probe = _fit(job, 0, rows, names)
+            probe = _fit(job, split, rows, names)
             if expected or (hasattr(probe, "classes_") and names is not None):
                 return expected or not _holds_minus_one(probe.classes_)
             answers = probe.predict(_safe_indexing(_columns(job, rows), np.flatnonzero(rows)))

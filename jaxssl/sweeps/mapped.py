@@ -1,30 +1,40 @@
 """Sweeping an estimator by mapping its `fit_*` function over the grid, so that cells share work."""
 
+import dataclasses
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from sklearn.base import clone
 
 from jaxssl.estimators.base import Estimator, apply_model, method_arguments, model_status, parameters
-from jaxssl.estimators.coding import Targets, label_sizes, make_labels
-from jaxssl.estimators.inputs import Table, as_rows, check_table, warn_unreached
+from jaxssl.estimators.coding import Targets
+from jaxssl.estimators.inputs import Table, check_table, warn_unreached
+from jaxssl.estimators.kinds import MetricGraphClassifier
+from jaxssl.estimators.padding import LabelSizes, Padding
 from jaxssl.estimators.resources import in_float64
 from jaxssl.estimators.settings import checked, checked_settings
 from jaxssl.methods.models import ELMModel, KernelMachine
 from jaxssl.numerics.compiled import keyword_only
-from jaxssl.numerics.sparse import SparseMatrix
+from jaxssl.numerics.sizes import standard_rows
 from jaxssl.numerics.status import Status
 from jaxssl.sweeps.axes import Along, along
 from jaxssl.sweeps.checkpoints import Cells
 from jaxssl.sweeps.grid import Grid, grids
-from jaxssl.sweeps.job import Job
+from jaxssl.sweeps.job import Job, settle
 from jaxssl.sweeps.scoring import cell_errors, left_out_errors, testable_labels
 
+_METRIC = "metric__"
 # The parts of a model that leaving a label out does not learn again.
 _FIXED_PARTS = ("scaler", "layer", "landmarks", "width", "graph")
 
 
-def is_its_function(estimator: Any) -> bool:
+def can_be_mapped(job: Job) -> bool:
+    metrics = job.axes.get("metric", [getattr(job.estimator, "metric", None)]) if _takes_metric(job) else []
+    return all(map(_is_its_function, [job.estimator, *filter(None, metrics)]))
+
+
+def _is_its_function(estimator: Any) -> bool:
     """Whether a fit and its predictions are surely those of `estimator.method`: no subclass changes them."""
     if not isinstance(estimator, Estimator):
         return False
@@ -43,36 +53,83 @@ def is_its_function(estimator: Any) -> bool:
 
 
 def sweep_function(job: Job, cells: Cells, memory_budget: int) -> None:
-    kind, X = type(job.estimator), check_table(job.X)
-    traced = {"random_state", *parameters(kind.method)} - set(keyword_only(kind.method))
-    settings = checked_settings(job.estimator) | {
-        name: (along if name in traced else Along)(name, [checked(kind, name, value) for value in values])
-        for name, values in job.axes.items()
-    }
-    planned = []
-    for members in _groups(job):
-        data, sizes = _data(job, X, members)
-        arrays = data | {"settings": {name: value for name, value in settings.items() if name in traced}}
-        statics = {name: value for name, value in settings.items() if name not in traced}
-        statics["the cell"] = kind.method, job.task, tuple(sizes.items())
-        with in_float64():
-            for grid in grids(
-                _cell, arrays, statics, memory_budget=memory_budget, one_by_one=kind.one_by_one
-            ):
-                job.estimator._require_memory(grid.peak_bytes, X)
-                planned.append((grid, members, data["labeled"].values, sizes.get("n_classes") == 1))
+    X, planned = check_table(job.X), []
+    for part, at in _by_metric(job):
+        learners = _learners(part)
+        traced, statics = _settings(part, learners)
+        # A step that depends on the axes of such a learner alone may hold its loop.
+        one_by_one = {
+            axis
+            for prefix, learner in learners.items()
+            if learner.one_by_one
+            for axis in ("split", *(name for name in part.axes if name.startswith(prefix)))
+        }
+        for members in _groups(part, learners):
+            data, sizes = _data(part, X, members, learners)
+            methods = tuple(
+                (prefix, type(learner).method, sizes[prefix]) for prefix, learner in learners.items()
+            )
+            arrays, fixed = data | {"settings": traced}, statics | {"the cell": (job.task, methods)}
+            with in_float64():
+                for grid in grids(_cell, arrays, fixed, memory_budget=memory_budget, one_by_one=one_by_one):
+                    job.estimator._require_memory(grid.peak_bytes, X)
+                    planned.append((grid, members, at))
     with in_float64():
         for each in planned:
             _fill(job, cells, *each)
 
 
-def _fill(
-    job: Job, cells: Cells, grid: Grid, members: np.ndarray, labeled: np.ndarray, one_class: bool
-) -> None:
+def _takes_metric(job: Job) -> bool:
+    return isinstance(job.estimator, MetricGraphClassifier)
+
+
+def _by_metric(job: Job) -> list[tuple[Job, dict[str, range]]]:
+    """Each metric learner has settings of its own, so an axis of them is taken one at a time."""
+    if not _takes_metric(job) or "metric" not in job.axes:
+        return [(job, {})]
+    parts = []
+    for i, metric in enumerate(job.axes["metric"]):
+        estimator = clone(
+            clone(job.estimator).set_params(metric=checked(type(job.estimator), "metric", metric))
+        )
+        axes = {name: values for name, values in job.axes.items() if name != "metric"}
+        settle(estimator, axes, job.targets, job.splits.labeled)
+        parts.append((dataclasses.replace(job, estimator=estimator, axes=axes), {"metric": range(i, i + 1)}))
+    return parts
+
+
+def _learners(job: Job) -> dict[str, Any]:
+    """The estimators that a cell fits, in their order, by the prefix of their settings' names."""
+    metric = job.estimator.metric if _takes_metric(job) else None
+    return ({} if metric is None else {_METRIC: metric}) | {"": job.estimator}
+
+
+def _settings(job: Job, learners: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the traced settings and the static ones. Those that vary are `Along` their axis."""
+    traced: dict[str, Any] = {}
+    statics: dict[str, Any] = {}
+    for prefix, learner in learners.items():
+        kind = type(learner)
+        for name, value in checked_settings(learner).items():
+            static, key = name in keyword_only(kind.method), prefix + name
+            if key in job.axes:
+                value = (Along if static else along)(
+                    key, [checked(kind, name, each) for each in job.axes[key]]
+                )
+            (statics if static else traced)[key] = value
+    if len(learners) > 1:
+        del traced["metric"]
+    return traced, statics
+
+
+def _fill(job: Job, cells: Cells, grid: Grid, members: np.ndarray, at: dict[str, range]) -> None:
     layout, unwarned = ["split", *job.axes], job.task != "embedding" and not grid.axes_of("graph")
+    labeled = job.splits.labeled[members]
+    one_class = job.targets.classes is not None and len(np.unique(job.targets.values[labeled[0]])) == 1
     # A graph or a metric that was learned from the labels has seen the label that is left out.
     names = ["errors"] if "split" in grid.axes_of("fixed") else ["errors", "left_out"]
     for block in grid.blocks():
+        block = block | at
         positions: list = [members[block["split"]], *(block[axis] for axis in job.axes)]
         if cells.finished(positions):
             continue
@@ -81,76 +138,104 @@ def _fill(
             errors["status"] = np.full_like(errors["status"], Status.REFUSED)
         cells.store(positions, errors)
         if unwarned and (graph := grid.evaluate("graph", block, [])) is not None:
-            warn_unreached(graph, labeled, " of some split")
+            warn_unreached(graph, labeled[:, job.splits.training[members[0]]], " of some split")
         unwarned = False
 
 
 def _cell(data: dict[str, Any], **statics: Any) -> dict[str, Any]:
-    """One cell of the sweep: fit the method on a split's labels, and score it."""
-    method, task, sizes = statics.pop("the cell")
-    labels = make_labels(data["y"], data["labeled"], **dict(sizes))
-    on_path = dict.fromkeys(["path", "leave_one_out"], True)
-    values = (
-        (on_path if _is_ours(method) or on_path.keys() <= set(parameters(method)) else {})
-        | data["settings"]
-        | statics
-    )
-    values |= {"X": data["X"], "labels": labels, "graph": data["graph"]}
-    model = method(**method_arguments(method, values))
+    """One cell of the sweep: fit any metric and then the method on a split's labels, and score it."""
+    task, methods = statics.pop("the cell")
+    status: Any = 0
+    learned: dict[str, Any] = {}
+    for prefix, method, sizes in methods:
+        labels, on_path = (
+            sizes.labels(data["y"], data["labeled"]),
+            dict.fromkeys(["path", "leave_one_out"], True),
+        )
+        values = on_path if _is_ours(method) or on_path.keys() <= set(parameters(method)) else {}
+        given = data["settings"] | statics
+        values |= {
+            name.removeprefix(prefix): value for name, value in given.items() if name.startswith(prefix)
+        }
+        values |= {name: data[name] for name in ("X", "mask", "graph")} | {"labels": labels} | learned
+        model = method(**method_arguments(method, values))
+        status, learned = jnp.maximum(status, model_status(model)), {"metric": model}
     # Only of our own models is it known which parts a label could have leaked into.
     left_out = model.left_out if isinstance(model, ELMModel | KernelMachine) else None
     fitted = getattr(model, "fitted", None)
     outputs = apply_model(model, data["X"]) if fitted is None else fitted
     if data["held_out"] is not None:
         outputs = jnp.concatenate([outputs, apply_model(model, data["held_out"])])
-    tested = testable_labels(data["X"], labels, task=task) if left_out is not None else labels.present
+    tested = (
+        labels.present if left_out is None else testable_labels(data["X"], labels, data["mask"], task=task)
+    )
     return {
-        "errors": cell_errors(outputs, model_status(model), labels, data["truth"], data["scored"], task=task),
+        "errors": cell_errors(outputs, status, labels, data["truth"], data["scored"], task=task),
         "left_out": {} if left_out is None else left_out_errors(left_out, labels, tested, task=task),
         "fixed": [getattr(model, name, None) for name in _FIXED_PARTS if left_out is not None],
         "graph": getattr(model, "graph", None),
     }
 
 
-def _groups(job: Job) -> list[np.ndarray]:
+def _groups(job: Job, learners: dict[str, Any]) -> list[np.ndarray]:
     """The splits that share work: those with the same rows in the fit and the same labeled classes."""
     groups: dict[tuple, list[int]] = {}
     for split, (training, labeled) in enumerate(zip(job.splits.training, job.splits.labeled, strict=True)):
         classes = () if job.targets.classes is None else tuple(np.unique(job.targets.values[labeled]))
-        size = _single_fit_size(job, labeled[training])
-        groups.setdefault((training.tobytes(), classes, size), []).append(split)
+        sizes = [
+            LabelSizes.of(job.targets, labeled[None], each).size
+            for each in learners.values()
+            if _keeps_size(each)
+        ]
+        groups.setdefault((training.tobytes(), classes, *sizes), []).append(split)
     return [np.array(members) for members in groups.values()]
 
 
-def _single_fit_size(job: Job, labeled: np.ndarray) -> int:
-    """The labels' padded length in a single fit, where it could change a result; otherwise zero."""
-    if _is_ours(type(job.estimator).method) and not job.estimator.one_by_one:
-        return 0
-    return label_sizes(job.targets._replace(classes=None), labeled[None], job.estimator.least_label_capacity)[
-        "size"
-    ]
+def _keeps_size(learner: Any) -> bool:
+    """Whether the labels must be padded just as in a single fit, since that could change a result."""
+    return learner.one_by_one or not _is_ours(type(learner).method)
 
 
 def _is_ours(defined: Any) -> bool:
     return getattr(defined, "__module__", "").startswith("jaxssl.")
 
 
-def _data(job: Job, X: Table, members: np.ndarray) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The arrays that these splits' cells read, with the fit's rows first, and the labels' sizes."""
-    training, sparse = job.splits.training[members[0]], job.estimator.takes_sparse
-    order, n = np.argsort(~training, kind="stable"), int(training.sum())
-    masks, truth, classes = job.splits.labeled[members][:, order[:n]], job.targets.values[order], None
+def _data(
+    job: Job, X: Table, members: np.ndarray, learners: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, LabelSizes]]:
+    """The arrays that these splits' cells read, and the sizes of each learner's labels."""
+    training, sparse = job.splits.training[members[0]], job.estimator.takes_sparse and len(learners) == 1
+    inside, outside = np.flatnonzero(training), np.flatnonzero(~training)
+    masks, truth, classes = job.splits.labeled[members][:, inside], job.targets.values, None
     if job.targets.classes is not None:
         # As in a single fit, only classes with a label exist. Rows of the others can only be wrong.
-        classes = np.unique(truth[:n][masks[0]])
+        classes = np.unique(truth[inside][masks[0]])
         truth = np.where(np.isin(truth, classes), np.searchsorted(classes, truth), -1)
-    least = _single_fit_size(job, masks[0])
+    rows = X[inside] if len(outside) else X
+    padding = job.estimator._padding(rows, type(job.estimator).method)
+    others = Padding(len(outside), standard_rows(len(outside)) if len(outside) else 0, padding.n_columns)
+
+    def in_order(values: np.ndarray, axis: int = 0) -> np.ndarray:
+        parts = (
+            padding.values(values.take(inside, axis), axis),
+            others.values(values.take(outside, axis), axis),
+        )
+        return np.concatenate(parts, axis)
+
+    targets = Targets(truth[inside], masks.any(0), classes)
+    sizes = {
+        prefix: LabelSizes.of(
+            targets, masks, each if _keeps_size(each) else None, exact=not _keeps_size(each)
+        )
+        for prefix, each in learners.items()
+    }
     return {
-        "X": as_rows(X if training.all() else X[order[:n]], keep_sparse=sparse),
-        "held_out": None if training.all() else as_rows(X[order[n:]], keep_sparse=sparse),
-        "graph": None if job.graph is None else SparseMatrix.from_scipy(job.graph_of(order[:n])),
-        "y": truth[:n],
-        "labeled": Along("split", masks),
-        "truth": truth,
-        "scored": {name: Along("split", mask[members][:, order]) for name, mask in job.scored.items()},
-    }, label_sizes(Targets(truth[:n], masks.any(0), classes), masks, least, job.estimator.takes_triplets)
+        "X": padding.table(rows, keep_sparse=sparse),
+        "mask": padding.mask,
+        "held_out": others.table(X[outside], keep_sparse=sparse) if len(outside) else None,
+        "graph": None if job.graph is None else padding.graph(job.graph_of(inside)),
+        "y": padding.values(truth[inside]),
+        "labeled": Along("split", padding.values(masks, 1)),
+        "truth": in_order(truth),
+        "scored": {name: Along("split", in_order(mask[members], 1)) for name, mask in job.scored.items()},
+    }, sizes

@@ -10,7 +10,7 @@ from jaxssl.features.labels import Labels
 from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.distances import squared_distances
-from jaxssl.numerics.rows import Rows, copy_groups
+from jaxssl.numerics.rows import Mask, Rows, copy_groups
 from jaxssl.numerics.status import flag_not_finite, usable
 
 Task = Literal["classification", "regression", "embedding"]
@@ -35,13 +35,15 @@ def cell_errors(
 
 
 @jit
-def testable_labels(X: Rows, labels: Labels, *, task: Task) -> Bool[Array, "l"]:
+def testable_labels(X: Rows, labels: Labels, mask: Mask, *, task: Task) -> Bool[Array, "l"]:
     """The labels that leaving one out can test: those with a classmate that is not a copy.
 
     A class's only label is wrong in every cell once it is left out, and is least wrong in the cells that
     learn nothing. Unless most classes can be tested none is, since a cell could win by ignoring the others.
     """
-    distinct = labels.present & (copy_groups(X, labels.rows, labels.present) == jnp.arange(len(labels.rows)))
+    distinct = labels.present & (
+        copy_groups(X, labels.rows, labels.present, mask) == jnp.arange(len(labels.rows))
+    )
     if task == "regression":
         return labels.present & (distinct.sum() > 1)
     testable = (distinct[:, None] * labels.targets).sum(0) > 1
@@ -69,7 +71,7 @@ def error(predicted: Array, truth: Array, rows: Bool[Array, "n"]) -> Float[Array
 @jit
 def nearest_label(embedding: Float[Array, "n m"], labels: Labels) -> Int[Array, "n"]:
     """The class of each row's nearest labeled row."""
-    embedding = embedding - embedding.mean(0)
+    embedding = embedding - embedding[labels.rows].mean(0, where=labels.present[:, None])
     known = embedding[labels.rows]
 
     def nearest(rows: Array) -> Array:

@@ -17,7 +17,7 @@ from jaxssl.sweeps.checkpoints import Cells
 from jaxssl.sweeps.grid import CHUNK_BUDGET
 from jaxssl.sweeps.job import Job, checked_job
 from jaxssl.sweeps.looped import sweep_loop
-from jaxssl.sweeps.mapped import is_its_function, sweep_function
+from jaxssl.sweeps.mapped import can_be_mapped, sweep_function
 from jaxssl.sweeps.splits import Splits
 
 _VERSIONS = {name: version(name) for name in ("jaxssl", "jax", "jaxlib", "optax", "numpy", "scikit-learn")}
@@ -72,7 +72,7 @@ def sweep(
     identity = job, use_unlabeled, _VERSIONS["jaxssl"], _VERSIONS["jax"]
     with Cells(job.shape, progress=progress, checkpoint=checkpoint, identity=identity) as cells:
         raw = needs_encoding(job.estimator, job.X, splits.training, splits.labeled)
-        if is_its_function(job.estimator) and not raw:
+        if can_be_mapped(job) and not raw:
             sweep_function(job, cells, memory_budget)
         else:
             sweep_loop(job, cells, use_unlabeled)

@@ -6,6 +6,7 @@ from jaxssl.features.labels import Labels
 from jaxssl.methods.auto.advice import advise
 from jaxssl.methods.auto.bases import fit_kernels
 from jaxssl.methods.auto.folds import MAX_CENTERS, make_folds
+from jaxssl.methods.auto.graph import graph_coordinates, join
 from jaxssl.methods.auto.members import first_round
 from jaxssl.methods.auto.metrics import second_round
 from jaxssl.methods.auto.model import AutoModel, merge, mix
@@ -13,22 +14,32 @@ from jaxssl.methods.auto.views import survey
 from jaxssl.methods.auto.votes import voting_round
 from jaxssl.methods.checks import fit_function
 from jaxssl.numerics.rows import Mask, Rows
+from jaxssl.numerics.sparse import SparseMatrix
 
 ClassWeight = Literal["balanced", None]
 
 
 @fit_function
-def fit_auto(X: Rows, labels: Labels, mask: Mask = None, *, class_weight: ClassWeight = None) -> AutoModel:
+def fit_auto(
+    X: Rows,
+    labels: Labels,
+    mask: Mask = None,
+    graph: SparseMatrix | None = None,
+    *,
+    class_weight: ClassWeight = None,
+) -> AutoModel:
     """Fit the classifier with no settings. `model(X)` gives each row's calibrated class probabilities.
 
     It averages kernel ridge fits, each weighed by how well it predicts held-out labels: first on fixed
     kernels, and then in four learned metrics. Above 400 labels, votes of the nearest labels join them. Up to
-    2,500 rows it costs O(n³); beyond, O(n).
+    2,560 rows it costs O(n³); beyond, O(n).
 
     Args:
         X: The rows, n×d, as an array or a `SparseMatrix`.
         labels: The labeled rows, from `class_labels`.
         mask: True on the real rows. The others are padding, and change no result.
+        graph: Edges between the rows, such as citations. Features that are propagated over them then join
+            the members, and `model.fitted` holds every row's probabilities. It can also stand for X.
         class_weight: None seeks the fewest mistakes. "balanced" weighs all classes alike, however rare: the
             probabilities are those that equal classes would have.
 
@@ -38,12 +49,21 @@ def fit_auto(X: Rows, labels: Labels, mask: Mask = None, *, class_weight: ClassW
     >>> bool((fit_auto(X, labels)(X).argmax(1) == y).mean() > 0.9)
     True
     """
+    model = _fit_rows(X, labels, mask, class_weight == "balanced")
+    if graph is None:
+        return model
+    spread = graph_coordinates(X, graph, mask)
+    on_graph = _fit_rows(spread, labels, mask, class_weight == "balanced")
+    return join(model, on_graph, model(X), on_graph(spread), X, mask)
+
+
+def _fit_rows(X: Rows, labels: Labels, mask: Mask, balanced: bool) -> AutoModel:
     sample = survey(X, mask)
     folds = make_folds(X, labels, sample, mask)
     kernels = fit_kernels(sample, folds)
     first = first_round(sample, kernels, folds)
     second = second_round(X, sample, first, folds)
     voting = voting_round(X, sample, folds) if len(labels.rows) > MAX_CENTERS else None
-    mixture = mix(sample, folds, first, second, voting, balanced=class_weight == "balanced")
+    mixture = mix(sample, folds, first, second, voting, balanced=balanced)
     advice = advise(sample, folds, mixture.on_sample[0])
     return merge(X, sample, folds, kernels, first, second, voting, mixture, advice)

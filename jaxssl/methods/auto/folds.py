@@ -56,11 +56,26 @@ class Folds(NamedTuple):
         return self.fold < N_FOLDS
 
     @property
+    def n_classes(self) -> Float[Array, ""]:
+        """A class with no label does not exist, so that padding changes no result."""
+        return (self.shares > 0).sum().astype(self.shares.dtype)
+
+    @property
+    def absent(self) -> Float[Array, "c"]:
+        """Added to scores, this rules out the classes that don't exist."""
+        return jnp.where(self.shares > 0, 0, -jnp.inf).astype(self.shares.dtype)
+
+    @property
     def test_weights(self) -> Float[Array, "runs l"]:
         """What a held-out label says about a member. If only one class can be tested it says nothing, since a
         member that never names the others would win."""
         tested_classes = (self.tested[:, None] * self.targets).any(0).sum()
-        return self.weights * self.tested * jnp.maximum(tested_classes - 1, 0) / (len(self.shares) - 1)
+        return (
+            self.weights
+            * self.tested
+            * jnp.maximum(tested_classes - 1, 0)
+            / jnp.maximum(self.n_classes - 1, 1)
+        )
 
     @property
     def centers(self) -> Bool[Array, "r"]:

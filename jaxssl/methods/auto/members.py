@@ -8,12 +8,12 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxssl.methods.auto.bases import Kernels, center
-from jaxssl.methods.auto.calibration import log_likelihoods
 from jaxssl.methods.auto.folds import Folds
 from jaxssl.methods.auto.views import Sample, variance_over
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul
+from jaxssl.solvers.calibration import log_likelihoods
 
 _RIDGES, _RIDGE_PRIOR = (0.003, 0.05, 1.0), (0.0, -0.5, 0.5)
 _HELD_OUT_WEIGHT, _MARGINAL_WEIGHT = 2.0, 1.25
@@ -82,7 +82,7 @@ def fit_members(
 
     `K` holds the kernel's values on the centers, less their mean. It is scaled to variance one among them.
     """
-    m, r, c = len(real), K.shape[1], folds.targets.shape[1]
+    m, r, c = len(real), K.shape[1], folds.n_classes
     identity, eps = jnp.eye(r, dtype=K.dtype), jnp.finfo(K.dtype).eps
     gram = center(K[m : m + r], folds.centers)
     factor = folds.centers.sum() / jnp.trace(gram)
@@ -124,7 +124,9 @@ def evidence(scores: Float[Array, "runs k rows c"], folds: Folds) -> Float[Array
 
     Dividing the log-likelihood by the root of their number keeps more members in play than Bayes's rule.
     """
-    by_label = jax.vmap(lambda member: log_likelihoods(folds.held_out(member), folds.targets), 1)(scores)
+    by_label = jax.vmap(
+        lambda member: log_likelihoods(folds.held_out(member), folds.targets, folds.absent), 1
+    )(scores)
     by_slope = matmul(by_label, folds.test_weights.T)
     return _HELD_OUT_WEIGHT * jax.nn.logsumexp(by_slope, 1).T / jnp.sqrt(folds.weights.sum(1, keepdims=True))
 

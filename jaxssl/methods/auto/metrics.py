@@ -6,7 +6,6 @@ judges.
 """
 
 import dataclasses
-import math
 from typing import NamedTuple
 
 import jax
@@ -14,7 +13,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxssl.methods.auto.bases import center
-from jaxssl.methods.auto.calibration import usual_slope
 from jaxssl.methods.auto.folds import Folds
 from jaxssl.methods.auto.members import FirstRound, fit_members
 from jaxssl.methods.auto.views import (
@@ -32,6 +30,7 @@ from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.rows import Rows, take
 from jaxssl.numerics.sparse import SparseMatrix
+from jaxssl.solvers.calibration import usual_slope
 
 # In order: Fisher's over all directions; Fisher's column by column; several columns; one or two columns.
 _PRIOR = (0.5, -0.5, -1.0, -2.0)  # log weights, against 0 for the first round
@@ -82,14 +81,18 @@ def second_round(X: Rows, sample: Sample, first: FirstRound, folds: Folds) -> Se
 
     def run(given: tuple[Array, Array]) -> tuple[tuple[MetricFit, Array, Array], Ranks]:
         first_scores, weights = given
-        soft = jax.nn.softmax(_SOFT_LABEL_SHARPNESS * usual_slope(folds.targets.shape[1]) * first_scores[:m])
+        soft = jax.nn.softmax(
+            _SOFT_LABEL_SHARPNESS * usual_slope(folds.n_classes) * first_scores[:m] + folds.absent
+        )
         unlabeled, labeled = (
             real[:, None] * soft / real.sum(),
             weights[:, None] * folds.targets / weights.sum(),
         )
         membership = jnp.concatenate([(1 - _LABELED_SHARE) * unlabeled, _LABELED_SHARE * labeled])
-        fisher = _fisher_transforms(Z, membership, sample.distinct.sum() + weights.sum())
-        chosen, by_column = _column_transforms(labeled_ranks, folds.targets, weights, Z.shape[1])
+        fisher = _fisher_transforms(Z, membership, sample.distinct.sum() + weights.sum(), sample.width)
+        chosen, by_column = _column_transforms(
+            labeled_ranks, folds.targets, weights, sample.width, Z.shape[1]
+        )
         ranks = jax.tree.map(lambda a: a[..., chosen], candidates)
         U = _widen(_rank(ranks, values[:, chosen]), Z.shape[1])
 
@@ -130,7 +133,9 @@ def metric_scores(
     return jax.lax.map(scores, (metrics, jnp.array(_ON_RANKS[: len(metrics.width)]))).sum(0)
 
 
-def _fisher_transforms(Z: Float[Array, "n q"], membership: Float[Array, "n c"], count: Array) -> Array:
+def _fisher_transforms(
+    Z: Float[Array, "n q"], membership: Float[Array, "n c"], count: Array, width: Array
+) -> Array:
     """Fisher's criterion, shrunk: over all directions, and column by column. `membership` sums to one."""
     shares, mass, eps = membership.sum(0), membership.sum(1), jnp.finfo(Z.dtype).eps
     Z = Z - matmul(mass, Z)
@@ -138,15 +143,15 @@ def _fisher_transforms(Z: Float[Array, "n q"], membership: Float[Array, "n c"], 
     total, between = matmul(Z.T * mass, Z), matmul(means.T * shares, means)
     within = total - between
 
-    whitener = inverse_root(within, 0.03 + Z.shape[1] / count)
+    whitener = inverse_root(within, 0.03 + width / count, width)
     separations, directions = lapack.eigh(matmul(whitener, matmul(between, whitener)))
-    discriminant = matmul(whitener, directions * jnp.sqrt(relative(separations) + 0.3))
+    discriminant = matmul(whitener, directions * jnp.sqrt(relative(separations, width) + 0.3))
     noise = jnp.diag(within) + 0.05 * jnp.diag(total) + eps
-    return jnp.stack([discriminant, jnp.diag(relative(jnp.diag(between) / noise) + 0.1)])
+    return jnp.stack([discriminant, jnp.diag(relative(jnp.diag(between) / noise, width) + 0.1)])
 
 
 def _column_transforms(
-    U: Float[Array, "l p"], targets: Float[Array, "l c"], weights: Float[Array, "l"], q: int
+    U: Float[Array, "l p"], targets: Float[Array, "l c"], weights: Float[Array, "l"], width: Array, q: int
 ) -> tuple[Int[Array, "k"], Float[Array, "2 q q"]]:
     """Choose the columns whose ranks the classes explain best. Weigh them gently, and by Bayes's rule."""
     count, eps = weights.sum(), jnp.finfo(U.dtype).eps
@@ -167,9 +172,12 @@ def _column_transforms(
         V = jnp.tanh(_PAIR_SHARPNESS * U)
         sums = jax.lax.map(lambda w: matmul(V.T * w, V), by_class)
         pairs = explained_share(sums, matmul(V.T**2 * weights, V**2)).max(1)
-        explained = jnp.maximum(explained, pairs - (3 + 2 * math.log(U.shape[1])) / count)
-    earlier_first = eps**0.5 * jnp.linspace(1, 0, U.shape[1], dtype=U.dtype)  # or rounding would break ties
-    explained, chosen = jax.lax.top_k(explained + earlier_first, min(_CHOSEN_COLUMNS, U.shape[1]))
+        explained = jnp.maximum(explained, pairs - (3 + 2 * jnp.log(width)) / count)
+    # Without this, rounding would break ties.
+    earlier_first = eps**0.5 / jnp.arange(1, U.shape[1] + 1, dtype=U.dtype) ** 0.5
+    explained, chosen = jax.lax.top_k(
+        jnp.where((U[0] != U).any(0), explained + earlier_first, 0), min(_CHOSEN_COLUMNS, U.shape[1])
+    )
     posterior = jax.nn.softmax(-(count - 1) / 3 * jnp.log1p(-0.95 * explained))
     return chosen, jax.vmap(jnp.diag)(_widen(jnp.stack([explained**1.5, posterior]), q))
 

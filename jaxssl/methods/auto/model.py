@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxssl.methods.auto.bases import Bases, Kernels, Landmarks, bases
-from jaxssl.methods.auto.calibration import Calibration, calibrate, probabilities
+from jaxssl.methods.auto.calibration import calibrate_runs
 from jaxssl.methods.auto.folds import Folds
 from jaxssl.methods.auto.members import FirstRound, evidence
 from jaxssl.methods.auto.metrics import MetricFit, Ranks, SecondRound, metric_scores
@@ -19,6 +19,7 @@ from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.rows import Rows
 from jaxssl.numerics.status import flag_not_finite
+from jaxssl.solvers.calibration import Calibration
 
 _BALANCING = 0.8  # not quite one, since calibration already makes some allowance for rare classes
 
@@ -95,11 +96,11 @@ def mix(
         members = jnp.concatenate([first_scores[:, None], later], 1)
         weights = jax.nn.softmax(prior + evidence(members, folds))
         scores = (weights[..., None, None] * members).sum(1)
-        calibration, shares = calibrate(scores, sample.real, folds)
+        calibration, shares = calibrate_runs(scores, sample.real, folds)
         if balanced:
-            calibration = calibration._replace(offsets=calibration.offsets - _BALANCING * jnp.log(shares))
-            shares = jnp.full_like(shares, 1 / shares.shape[1])
-        chances = jax.vmap(probabilities)(calibration, scores)
+            offsets = calibration.offsets - _BALANCING * jnp.log(jnp.where(shares > 0, shares, 1))
+            calibration, shares = calibration._replace(offsets=offsets), jnp.sign(shares) / folds.n_classes
+        chances = jax.vmap(Calibration.__call__)(calibration, scores)
         return weights, calibration, folds.held_out(chances), chances[-1, : len(sample.rows)], shares[-1]
 
     weights, calibration, held_out, on_sample, shares = jax.lax.map(calibrated_mean, (first.scores, priors))
@@ -130,7 +131,7 @@ def merge(
     )
     votes = None if voting is None else tuple(voting.votes._replace(coef=of_votes * voting.votes.coef))
 
-    copies = remember(sample.views, X, folds)
+    copies = remember(sample.views, X, folds.labels.rows, folds.labels.counts)
     on_sample, has_copy = jax.vmap(lambda chances: recall(copies, sample.views, X, sample.rows, chances))(
         mixture.on_sample
     )
@@ -140,7 +141,16 @@ def merge(
         fitted = jnp.zeros((len(X), len(first.intercept)), on_sample.dtype)
         fitted = fitted.at[sample.rows].add(sample.real[:, None] * on_sample[0])
     reached = kernels.reached.any(0)
-    summary = Summary(folds, mixture.held_out, on_sample, mixture.shares, rows, has_copy[0], reached, *advice)
+    summary = Summary(
+        folds._replace(coordinates=folds.coordinates[:0, :0, :0]),
+        mixture.held_out,
+        on_sample,
+        mixture.shares,
+        rows,
+        has_copy[0],
+        reached,
+        *advice,
+    )
     return AutoModel(
         views=sample.views,
         landmarks=kernels.landmarks,
@@ -180,8 +190,8 @@ def predict(model: AutoModel, X: Rows) -> tuple[Float[Array, "n c"], Bool[Array,
         scores = fixed.sum(0) + model.intercept
         scores += metric_scores(model.metrics, ranks, Z[STANDARDIZED], X, rows)
         if votes:
-            scores += vote_scores(votes, Z, len(model.intercept))
-        chances = probabilities(model.calibration, scores)
+            scores += vote_scores(votes, Z, model.calibration.offsets > -jnp.inf)
+        chances = model.calibration(scores)
         if model.copies:
             chances = recall(Copies(*model.copies), model.views, X, rows, chances)[0]
         return chances, reached.any(0)

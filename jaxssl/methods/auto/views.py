@@ -18,7 +18,7 @@ from jaxssl.numerics.sparse import SparseMatrix
 STANDARDIZED, WHITENED = 1, 2
 """The positions of those views. The first has the columns as given."""
 MAX_COLUMNS = 128
-MAX_LANDMARKS = 2500
+MAX_LANDMARKS = 2560
 _POWER_STEPS = 4
 _LLOYD_STEPS = 2
 _AXES_AT_ONCE = 16
@@ -56,14 +56,16 @@ class Sample(NamedTuple):
     """The share of rows that differ from the column's more common limit."""
     keys: Float[Array, "n"]
     """For every row of the table, a number that looks random but depends on its content alone."""
+    width: Float[Array, ""]
+    """How many of the q coordinates count. Constant columns don't, so that padding changes no result."""
 
 
 @jit
 def survey(X: Rows, mask: Mask = None) -> Sample:
     """Draw the sample and fit the views. Each centers the rows, at radius one, in at most `MAX_COLUMNS`."""
-    n, d = X.shape
+    n = len(X)
     is_real = jnp.ones(n, bool) if mask is None else jnp.asarray(mask)
-    m = min(n if d <= MAX_COLUMNS else max(n, MAX_COLUMNS), MAX_LANDMARKS)
+    m = min(max(n, MAX_COLUMNS), MAX_LANDMARKS)
     count, place = is_real.sum(), jnp.arange(m)
     real, keys = place < count, row_keys(X, mask)
     spaced = jnp.where(count > m, place * (count // m) + place * (count % m) // m, place * real)
@@ -80,12 +82,13 @@ def survey(X: Rows, mask: Mask = None) -> Sample:
     views = _fit_axes(_keep_rows(X, rows, real), real, scalers)
 
     Z = project(views, X, rows)
-    whitener, distinct = _whiten_among_neighbors(Z[WHITENED] / radius(Z[WHITENED], real), real)
+    width = jnp.clip((standardized > 0).sum(), 1, MAX_COLUMNS).astype(Z.dtype)
+    whitener, distinct = _whiten_among_neighbors(Z[WHITENED] / radius(Z[WHITENED], real), real, width)
     turns = jnp.stack([jnp.eye(len(whitener), dtype=Z.dtype)] * 2 + [whitener])
     turns /= jax.vmap(radius, (0, None))(matmul(Z, turns), real)[:, None, None]
     views, Z = views._replace(projection=matmul(views.projection, turns)), matmul(Z, turns)
     centers = _k_means(views, X, is_real, Z, distinct) if n > m else None
-    return Sample(rows, real, distinct, views, Z, centers, limits, variety, keys)
+    return Sample(rows, real, distinct, views, Z, centers, limits, variety, keys, width)
 
 
 def project(views: View, X: Rows, rows: Int[Array, "b"]) -> Float[Array, "views b q"]:
@@ -133,16 +136,18 @@ def radius(Z: Float[Array, "m q"], real: Bool[Array, "m"]) -> Float[Array, ""]:
     return jnp.sqrt(jnp.where(variance > 0, variance, 1))
 
 
-def inverse_root(scatter: Float[Array, "q q"], shrinkage: Float[ArrayLike, ""]) -> Float[Array, "q q"]:
+def inverse_root(
+    scatter: Float[Array, "q q"], shrinkage: Float[ArrayLike, ""], width: Array
+) -> Float[Array, "q q"]:
     """Return (S/s + shrinkage·I)^-½, with s the mean of the diagonal of S."""
     values, vectors = lapack.eigh(scatter)
-    return matmul(vectors * jax.lax.rsqrt(relative(values) + shrinkage), vectors.T)
+    return matmul(vectors * jax.lax.rsqrt(relative(values, width) + shrinkage), vectors.T)
 
 
-def relative(values: Float[Array, "q"]) -> Float[Array, "q"]:
-    """Divide variances by their mean. If that is only rounding, they come out near zero."""
+def relative(values: Float[Array, "q"], width: Array) -> Float[Array, "q"]:
+    """Divide variances by their mean over `width` axes. If that is only rounding, they come out near zero."""
     values = jnp.maximum(values, 0)
-    return values / (values.mean() + 1e3 * jnp.finfo(values.dtype).eps / len(values))
+    return width * values / (values.sum() + 1e3 * jnp.finfo(values.dtype).eps)
 
 
 def _limits(X: Rows, mask: Array) -> tuple[Float[Array, "2 d"], Float[Array, "d"]]:
@@ -185,7 +190,7 @@ def _fit_axes(sample: Rows, real: Array, scalers: Scaler) -> View:
     if isinstance(sample, SparseMatrix) and d * MAX_COLUMNS > len(sample.values):
         return View(scalers, weights, jnp.zeros(3, bool), (sample.pointers, sample.columns, sample.values))
     return View(
-        scalers, jax.lax.map(lambda view: _sums(sample, *view), (scalers, weights)), jnp.zeros(3, bool)
+        scalers, jax.lax.map(lambda view: sums_of_rows(sample, *view), (scalers, weights)), jnp.zeros(3, bool)
     )
 
 
@@ -196,7 +201,7 @@ def _principal_weights(sample: Rows, real: Array, scaler: Scaler) -> Float[Array
     """
     rows, eps = jnp.arange(len(sample)), jnp.finfo(sample.dtype).eps
     ramp = jnp.arange(1, MAX_COLUMNS + 1, dtype=sample.dtype)
-    start = real[:, None] * scattered(MAX_COLUMNS, len(rows), sample.dtype).T
+    start = real[:, None] * scattered(len(rows), MAX_COLUMNS, sample.dtype)
 
     def step(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         basis = real[:, None] * lapack.qr(state[1])[0]
@@ -215,7 +220,7 @@ def scaled_times(X: Rows, rows: Array, scaler: Scaler, B: Float[Array, "d k"]) -
     return matmul((take(X, rows) - scaler.center) * scaler.factor, B)
 
 
-def _sums(sample: Rows, scaler: Scaler, weights: Float[Array, "m k"]) -> Float[Array, "d k"]:
+def sums_of_rows(sample: Rows, scaler: Scaler, weights: Float[Array, "m k"]) -> Float[Array, "d k"]:
     """Return scale(sample)ᵀ·weights."""
     if not isinstance(sample, SparseMatrix):
         return matmul(weights.T, (sample - scaler.center) * scaler.factor).T
@@ -228,7 +233,7 @@ def _times_sums(X: Rows, rows: Array, sample: Rows, scaler: Scaler, weights: Arr
     """Return scale(X[rows])·scale(sample)ᵀ·weights. A sparse sample's axes are formed a few at a time."""
 
     def product(weights: Array) -> Array:
-        return scaled_times(X, rows, scaler, _sums(sample, scaler, weights))
+        return scaled_times(X, rows, scaler, sums_of_rows(sample, scaler, weights))
 
     if not isinstance(sample, SparseMatrix):
         return product(weights)
@@ -236,7 +241,9 @@ def _times_sums(X: Rows, rows: Array, sample: Rows, scaler: Scaler, weights: Arr
     return parts.swapaxes(0, 1).reshape(len(rows), -1)
 
 
-def _whiten_among_neighbors(Z: Array, real: Array) -> tuple[Float[Array, "q q"], Bool[Array, "m"]]:
+def _whiten_among_neighbors(
+    Z: Array, real: Array, width: Array
+) -> tuple[Float[Array, "q q"], Bool[Array, "m"]]:
     """RS3ML's unlabeled term: directions in which neighbors differ count for less. Also finds the copies."""
     D = distances(Z, Z)
     distinct = real & ~jnp.tril(D == 0, -1).any(1)
@@ -247,7 +254,7 @@ def _whiten_among_neighbors(Z: Array, real: Array) -> tuple[Float[Array, "q q"],
     links /= jnp.maximum(links.sum(1, keepdims=True), 1) * distinct.sum()
     across = matmul(Z.T, matmul(links, Z))
     scatter = matmul(Z.T * (links.sum(0) + links.sum(1)), Z) - across - across.T
-    return inverse_root(scatter, _WHITENING_SHRINKAGE), distinct
+    return inverse_root(scatter, _WHITENING_SHRINKAGE, width), distinct
 
 
 def _k_means(views: View, X: Rows, mask: Array, start: Array, distinct: Array) -> Float[Array, "views m q"]:

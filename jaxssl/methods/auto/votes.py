@@ -46,7 +46,7 @@ class VotingRound(NamedTuple):
 @jit
 def voting_round(X: Rows, sample: Sample, folds: Folds) -> VotingRound:
     """Vote in the view that suits the nearest label best. No row hears itself or its copies."""
-    labels, m, c = folds.labels, len(sample.rows), folds.targets.shape[1]
+    labels, m = folds.labels, len(sample.rows)
 
     def agreement(Z: Array) -> Array:
         nearest = _stretched(Z, Z, (folds.fold[:, None] != folds.fold) & (folds.worth[-1] > 0)).argmin(1)
@@ -61,7 +61,9 @@ def voting_round(X: Rows, sample: Sample, folds: Folds) -> VotingRound:
     votes = Votes(view, points, labels.classes, labels.worth, jnp.ones(len(_VOTERS), points.dtype))
     Z = folds.coordinates[view]
     tallies = map_blocks(
-        lambda block: _tally(votes, Z[block], c, held_out=True), len(Z), block_size(len(points))
+        lambda block: _tally(votes, Z[block], folds.shares > 0, held_out=True),
+        len(Z),
+        block_size(len(points)),
     )
     tallies = tallies.swapaxes(0, 1)
     unit = jax.vmap(reciprocal_spread, (0, None))(tallies[:, :m], sample.real)
@@ -70,15 +72,15 @@ def voting_round(X: Rows, sample: Sample, folds: Folds) -> VotingRound:
     return VotingRound(scores, jnp.where(needed, 0, -jnp.inf).astype(unit.dtype), votes._replace(coef=unit))
 
 
-def vote_scores(votes: Votes, Z: Float[Array, "views b q"], n_classes: int) -> Float[Array, "b c"]:
+def vote_scores(votes: Votes, Z: Float[Array, "views b q"], exists: Bool[Array, "c"]) -> Float[Array, "b c"]:
     """Costs O(q) for each pair of a row and a label."""
-    return matmul(votes.coef, _tally(votes, Z[votes.view], n_classes, held_out=False))
+    return matmul(votes.coef, _tally(votes, Z[votes.view], exists, held_out=False))
 
 
-def remember(views: View, X: Rows, folds: Folds) -> Copies:
-    prints = jnp.where(folds.labels.worth[:, None] > 0, _fingerprints(views, X, folds.labels.rows), _FAR)
+def remember(views: View, X: Rows, rows: Int[Array, "k"], counts: Float[Array, "k c"]) -> Copies:
+    prints = jnp.where(counts.any(1, keepdims=True), _fingerprints(views, X, rows), _FAR)
     order = jnp.argsort(prints[:, 0])
-    return Copies(prints[order], folds.labels.counts[order])
+    return Copies(prints[order], counts[order])
 
 
 def recall(
@@ -101,7 +103,7 @@ def _fingerprints(views: View, X: Rows, rows: Array) -> Float[Array, "b 4"]:
     return scaled_times(X, rows, scaler, scattered(X.shape[1], 4, scaler.factor.dtype))
 
 
-def _tally(votes: Votes, Z: Array, n_classes: int, *, held_out: bool) -> Float[Array, "b sizes c"]:
+def _tally(votes: Votes, Z: Array, exists: Array, *, held_out: bool) -> Float[Array, "b sizes c"]:
     squared, tiny = _stretched(Z, votes.points, votes.worth > 0), jnp.finfo(Z.dtype).eps
     nearest = smallest(squared, max(_VOTERS))
     found = jnp.take_along_axis(squared, nearest, 1)
@@ -109,8 +111,8 @@ def _tally(votes: Votes, Z: Array, n_classes: int, *, held_out: bool) -> Float[A
     heard = found > NEAR_COPY**2 * last if held_out else jnp.ones(found.shape, bool)
     farthest = jnp.sort(jnp.where(heard, found, last), 1)[:, jnp.array(_VOTERS) - 1, None]
     weights = jnp.exp(-3 * found[:, None] / (farthest + tiny)) * (heard * votes.worth[nearest])[:, None]
-    shares = matmul(weights, jax.nn.one_hot(votes.classes[nearest], n_classes, dtype=Z.dtype))
-    return shares / (shares.sum(2, keepdims=True) + tiny) - 1 / n_classes
+    shares = matmul(weights, jax.nn.one_hot(votes.classes[nearest], len(exists), dtype=Z.dtype))
+    return shares / (shares.sum(2, keepdims=True) + tiny) - exists / exists.sum().astype(Z.dtype)
 
 
 def _stretched(A: Array, B: Array, allowed: Array) -> Float[Array, "a b"]:

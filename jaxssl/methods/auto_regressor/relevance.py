@@ -56,7 +56,13 @@ def _most_probable(
     explained = matmul(targets, Z) ** 2 * reciprocal((Z**2).sum(0) * real.sum())
     # Up to half of the prior weight goes to columns that fit a line by themselves, better than luck would.
     evidence = -real.sum() / 4 * jnp.log(1.001 - explained)
-    weights = 1 / d + jax.nn.softmax(jnp.append(evidence, jnp.log(_LUCK * d)))[:d]
+    width = jnp.maximum((variances > 0).sum(), 1).astype(
+        Z.dtype
+    )  # constant columns, as of padding, don't count
+    weights = (
+        1 / width
+        + jax.nn.softmax(jnp.append(jnp.where(variances > 0, evidence, -jnp.inf), jnp.log(_LUCK * width)))[:d]
+    )
     total = matmul(weights, variances)
     usual = jnp.append(weights / jnp.where(total > 0, total, 1), jnp.array(_USUAL_PARTS, Z.dtype))
     prior, step_size = jnp.where(turn == 0, jnp.log(usual), before), _STEP_SIZE / (turn + 1)

@@ -1,0 +1,107 @@
+"""What ELM, SS-ELM and LapRLS share: weights for their labels, and uncertainty from leaving labels out."""
+
+from numbers import Real
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+import scipy.special
+from sklearn.utils.metaestimators import available_if
+
+from jaxssl.estimators.base import Estimator
+from jaxssl.estimators.coding import Targets
+from jaxssl.estimators.inputs import Table
+from jaxssl.estimators.kinds import Classifier, GraphEstimator, Regressor
+from jaxssl.estimators.resources import in_float64
+from jaxssl.solvers.calibration import calibrate
+from jaxssl.solvers.left_out import HeldOut
+
+MOST_HELD_OUT = 256
+
+
+class LeastSquares(Estimator):
+    """`held_out_` holds up to 256 labels, each beside the output of a fit without it."""
+
+    least_label_capacity = 64
+
+    def _fit(self, X: Table, targets: Targets | None, *args: Any, **given: Any) -> Any:
+        model = super()._fit(X, targets, *args, **given, leave_one_out=MOST_HELD_OUT)
+        if (held_out := getattr(model, "held_out", None)) is not None:
+            self.held_out_ = self._needed(held_out._replace(by_label=None))
+        return model
+
+    def _needed(self, held_out: HeldOut) -> HeldOut:
+        return held_out
+
+
+class GraphLeastSquares(LeastSquares, GraphEstimator):
+    def fit(self, X: Any, y: Any = None, graph: Any = None, sample_weight: Any = None) -> Self:
+        """Fit on all rows of X. In y, NaN marks an unlabeled row; for classes, so do -1, None and "".
+
+        `graph` is an n×n affinity matrix, to use in place of the neighbor graph: dense, SciPy sparse, or from
+        `neighbor_graph` or `edge_graph`. A `sample_weight` of two counts like two copies of the row's label.
+        """
+        with self._fitting():
+            self._fit(*self._read(X, y), graph=graph, sample_weight=sample_weight)
+        return self
+
+
+def _left_labels_out(estimator: Any) -> bool:
+    """A model from a file in format 1 did not."""
+    return hasattr(estimator, "held_out_") or not hasattr(estimator, "model_")
+
+
+class LeastSquaresClassifier(LeastSquares, Classifier):
+    @available_if(_left_labels_out)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return each row's probability of each of `classes_`, calibrated on the leave-one-out outputs."""
+        scores = self._outputs(X)
+        with in_float64():
+            slope, _, noise = map(np.asarray, calibrate(self.held_out_))
+        return (1 - noise) * scipy.special.softmax(slope * scores, 1) + noise / len(self.classes_)
+
+    def _needed(self, held_out: HeldOut) -> HeldOut:
+        return held_out._replace(influence=None, hat=None)
+
+
+class LeastSquaresRegressor(LeastSquares, Regressor):
+    """A regressor that fits y less its mean, so that the origin of y does not matter."""
+
+    fit_intercept: bool = True
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """The mean of the labeled targets, which is added to Hβ; zero without `fit_intercept`."""
+        return self.model_.intercept
+
+    @available_if(_left_labels_out)
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """Return the low and high ends of intervals that should hold the share `coverage` of true values.
+
+        Their width comes from the leave-one-out misses, and grows where the labels' noise moves the fit more.
+        """
+        mean, (outputs, targets, real, _, _, influence, hat) = self._outputs(X), self.held_out_
+        misses, doubts = np.abs(outputs - targets), np.ones((len(mean), 1))
+        if real.sum() < 2:
+            raise ValueError("An interval needs at least 2 different labeled rows.")
+        if hat is not None:
+            own = np.diag(hat)
+            misses /= np.sqrt(1 + np.maximum((hat**2).sum(1) - own**2, 0) / (1 - own) ** 2)[:, None]
+            doubts = self._outputs(X, _doubts, self.model_._replace(coef=influence, intercept=0.0))
+        reach = doubts * [miss_quantile(np.sort(column), coverage) for column in misses[real].T]
+        return self._shaped(mean - reach), self._shaped(mean + reach)
+
+
+def miss_quantile(misses: np.ndarray, coverage: float) -> float:
+    """A new miss is equally likely to fall in each gap between the sorted ones. Beyond, a t tail goes on."""
+    if not isinstance(coverage, Real) or not 0 < coverage < 1:
+        raise ValueError(f"coverage must lie between 0 and 1, as 0.9 does; got {coverage!r}.")
+    count = len(misses)
+    levels = np.arange(count + 1) / (count + 1)
+    wanted, last = scipy.special.stdtrit(min(count - 1, 5), (1 + np.array([coverage, levels[-1]])) / 2)
+    return float(np.interp(coverage, levels, np.append(0, misses)) * max(wanted / last, 1))
+
+
+def _doubts(influence: Any, X: Any) -> Any:
+    """The spread of each row's miss, in units of the noise: its own, and what the labels' adds to the fit."""
+    return jnp.sqrt(1 + (influence(X) ** 2).sum(1, keepdims=True))

@@ -1,0 +1,68 @@
+"""Using a graph of the user's: a second fit, on features that are propagated over it, joins the first."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxssl.features.scaling import Scaler, fit_scaler, scale
+from jaxssl.graphs.propagation import propagate
+from jaxssl.methods.auto.model import AutoModel
+from jaxssl.methods.auto.views import scaled_times, sums_of_rows
+from jaxssl.methods.auto.votes import remember
+from jaxssl.numerics import lapack
+from jaxssl.numerics.compiled import jit
+from jaxssl.numerics.linalg import matmul, reciprocal, root, scattered
+from jaxssl.numerics.rows import Mask, Rows, cleared, column_means
+from jaxssl.numerics.sparse import SparseMatrix
+
+_AXES, _POWER_STEPS = 64, 3
+_EVIDENCE_WEIGHT = 2.0
+_CERTAIN = 1e9  # as a count of labels, this outweighs what a row's features say
+
+
+@jit
+def graph_coordinates(X: Rows, graph: SparseMatrix, mask: Mask) -> Float[Array, "n q"]:
+    """The propagated features on their leading principal axes. No n×d array is made of a sparse X.
+
+    The axes are turned so that the columns have about one variance, and standardizing them changes little.
+    """
+    Z, rows = scale(fit_scaler(X, mask, standardize="auto"), X, mask), jnp.arange(len(X))
+    centering = Scaler(column_means(Z, mask), jnp.ones(X.shape[1], Z.dtype))
+
+    def spread(axes: Array) -> Array:
+        return propagate(scaled_times(Z, rows, centering, axes), graph, mask=mask)
+
+    def refine(_: Array, axes: Array) -> Array:
+        # Propagation is symmetric, so it is its own transpose.
+        return lapack.qr(sums_of_rows(Z, centering, propagate(spread(axes), graph, mask=mask)))[0]
+
+    axes = jax.lax.fori_loop(0, _POWER_STEPS, refine, scattered(X.shape[1], min(_AXES, X.shape[1]), Z.dtype))
+    points = matmul(spread(axes), lapack.qr(scattered(axes.shape[1], axes.shape[1], Z.dtype))[0])
+    # A row with many neighbors is pulled toward the center, which says nothing of its class.
+    return cleared(points * reciprocal(root((points**2).sum(1, keepdims=True))), mask)
+
+
+@jit
+def join(
+    plain: AutoModel, on_graph: AutoModel, by_rows: Array, by_graph: Array, X: Rows, mask: Mask
+) -> AutoModel:
+    """Weigh the two fits' probabilities by held-out labels. The report is that of the heavier fit.
+
+    New rows have no edges, so the plain fit answers for them. It remembers the answers for the graph's rows.
+    """
+
+    def evidence(model: AutoModel) -> Array:
+        assert model.summary is not None
+        folds, held_out = model.summary.folds, model.summary.held_out[0]
+        weights = folds.test_weights[-1]
+        likelihoods = jnp.where(weights > 0, (held_out * folds.targets).sum(1), 1)
+        return _EVIDENCE_WEIGHT * matmul(weights, jnp.log(likelihoods)) / jnp.sqrt(folds.weights[-1].sum())
+
+    share = jax.nn.sigmoid(evidence(on_graph) - evidence(plain))
+    fitted = cleared(share * by_graph + (1 - share) * by_rows, mask)
+    return plain._replace(
+        status=jnp.maximum(plain.status, on_graph.status),
+        copies=tuple(remember(plain.views, X, jnp.arange(len(X)), _CERTAIN * fitted)),
+        fitted=fitted,
+        summary=jax.tree.map(lambda a, b: jnp.where(share >= 0.5, a, b), on_graph.summary, plain.summary),
+    )

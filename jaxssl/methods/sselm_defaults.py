@@ -1,0 +1,112 @@
+"""What SS-ELM does when it is given neither C nor lam: it fits a few candidates, and the labels choose.
+
+A graph helps where neighbors share a class, and hurts where they don't, so one candidate ignores it. A user's
+own graph, such as citations, may join rows whose features are unlike. No function of a single row can follow
+such a graph closely, so a third candidate learns from features that are propagated over it.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxssl.features.hidden import Features, LazyFeatures, hidden_features, outputs
+from jaxssl.graphs.propagation import propagate
+from jaxssl.methods.elm import solve_elm
+from jaxssl.numerics.blocks import sum_blocks
+from jaxssl.numerics.compiled import jit
+from jaxssl.numerics.linalg import ROWS_PER_PRODUCT, gram, matmul, reciprocal
+from jaxssl.numerics.rows import Mask
+from jaxssl.numerics.sparse import SparseMatrix
+from jaxssl.numerics.status import usable
+from jaxssl.solvers.left_out import Fit, HeldOut, Targets, read_solution, with_outputs
+from jaxssl.solvers.ridge import solve_in_features
+
+USUAL_C, USUAL_LAM = 1e4, 100.0
+_JUDGES = 128  # how many labels choose
+_PROPAGATED_WEIGHT = 0.05  # of each label; propagation has averaged much of the features' spread away
+_HANDICAPS = (0.0, 1e-6, 0.1)  # of the candidates, in explained share: a tie goes to the earlier one
+_PANEL = 128
+
+
+class Choice(NamedTuple):
+    C: Float[Array, ""]
+    lam: Float[Array, ""]
+    propagated: Bool[Array, ""]
+
+
+def labels_to_test(leave_one_out: bool | int) -> bool | int:
+    return leave_one_out is True or max(leave_one_out, _JUDGES)
+
+
+@jit
+def choose_fit(
+    smooth: Fit,
+    H: Features,
+    lazy: LazyFeatures,
+    targets: Targets,
+    graph: SparseMatrix | None,
+    mask: Mask,
+    *,
+    nested: bool,
+) -> tuple[Fit, Choice]:
+    """Return the candidate whose held-out outputs explain most of the labels.
+
+    If `nested`, each label's held-out output is that of the candidate which the other labels choose.
+    """
+    C = targets.labels.present.sum() / targets.labels.weights.sum()  # each label then weighs about one
+    fits = [smooth._replace(fitted=None), read_solution(H, targets, solve_elm(H, targets.labels, C))]
+    if graph is not None:
+        fits.append(_taught_by_graph(lazy, H, targets, graph, mask, _PROPAGATED_WEIGHT * C))
+    stacked = jax.tree.map(lambda *each: jnp.stack(each), *fits)
+    held, handicaps = stacked.held_out, jnp.array(_HANDICAPS[: len(fits)]) + ~usable(stacked.status)
+
+    judges = held.testable[0, :_JUDGES]
+    best = (_explained(held.outputs[:, :_JUDGES], held.targets[0, :_JUDGES], judges) - handicaps).argmax()
+    fit = jax.tree.map(lambda each: each[best], stacked)
+    if nested:
+        by_others = (jax.vmap(_explained_without_each)(held).T - handicaps).argmax(1)
+        own = held.outputs[by_others, jnp.arange(len(by_others))]
+        fit = fit._replace(held_out=with_outputs(fit.held_out, targets, own))
+    choice = Choice(jnp.array([USUAL_C, C, _PROPAGATED_WEIGHT * C])[best], USUAL_LAM * (best == 0), best == 2)
+    return fit._replace(fitted=outputs(H, fit.coef, targets.mean)), choice
+
+
+def _explained(scores: Float[Array, "... k c"], targets: Float[Array, "k c"], counted: Array) -> Array:
+    """The squared correlation of the scores with the labels, which a candidate's scale does not change."""
+    scores = jnp.where(counted[..., None], scores - scores.mean(-1, keepdims=True), 0)
+    targets = counted[..., None] * (targets - targets.mean(-1, keepdims=True))
+    product = jnp.maximum((scores * targets).sum((-2, -1)), 0)
+    return jnp.nan_to_num(product**2 * reciprocal((scores**2).sum((-2, -1)) * (targets**2).sum((-2, -1))))
+
+
+def _explained_without_each(held: HeldOut) -> Float[Array, "k"]:
+    """Leave out label i as well as each judge j, by eliminating i from M = I − hat."""
+    assert held.hat is not None
+    M, judges = jnp.eye(len(held.hat), dtype=held.hat.dtype) - held.hat, slice(_JUDGES)
+    own, misses = jnp.diag(M), held.targets - held.outputs
+    residuals = (own[:, None] * misses)[judges] - M.T[:, judges, None] * misses[:, None]
+    remainders = own[judges] - M.T[:, judges] * M[:, judges] / own[:, None]
+    others = held.testable[judges] & (jnp.arange(len(M))[:, None] != jnp.arange(len(M))[judges])
+    scores = held.targets[judges] - residuals * reciprocal(others * remainders)[..., None]
+    return _explained(scores, held.targets[judges], others)
+
+
+def _taught_by_graph(
+    lazy: LazyFeatures, H: Features, targets: Targets, graph: SparseMatrix, mask: Mask, C: Array
+) -> Fit:
+    """Fit ELM to the propagated features. Then fit its outputs on all rows by H, which new rows have too."""
+    labels, (n, h) = targets.labels, lazy.shape
+
+    def propagated(columns: Array) -> Array:
+        return propagate(hidden_features(lazy.units(columns).layer, lazy.X), graph, mask=mask)[labels.rows].T
+
+    panels = jnp.arange(-(-h // _PANEL) * _PANEL).reshape(-1, _PANEL) % h
+    labeled = jax.lax.map(propagated, panels).reshape(panels.size, -1)[:h].T
+    compact = labels._replace(rows=jnp.arange(len(labels.rows)))
+    teacher = read_solution(labeled, targets._replace(labels=compact), solve_elm(labeled, compact, C))
+    taught = propagate(outputs(H, teacher.coef), graph, mask=mask)
+    cross = sum_blocks(lambda rows, real: matmul(taught[rows].T * real, H[rows]), n, ROWS_PER_PRODUCT).T
+    coef, status = solve_in_features(gram(H.__getitem__, n, mask), cross)
+    return teacher._replace(coef=coef, status=jnp.maximum(teacher.status, status))

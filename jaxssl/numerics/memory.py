@@ -1,0 +1,31 @@
+"""The memory that a traced function needs."""
+
+import functools
+import math
+from typing import Any
+
+import jax
+from jax.extend import core
+
+
+def size_in_bytes(tree: Any) -> int:
+    """The bytes in a tree of arrays, or of their shapes."""
+    leaves = [leaf for leaf in jax.tree.leaves(tree) if hasattr(leaf, "shape")]
+    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in leaves)
+
+
+@functools.lru_cache(maxsize=256)
+def peak_bytes(jaxpr: core.Jaxpr) -> int:
+    """Estimate the most bytes alive at once, inputs aside. Fusion makes the true figure somewhat lower."""
+    last_use = {id(v): i for i, equation in enumerate(jaxpr.eqns) for v in equation.invars}
+    last_use |= {id(v): len(jaxpr.eqns) for v in jaxpr.outvars}
+    freed = [0] * (len(jaxpr.eqns) + 1)
+    alive = peak = 0
+    for i, equation in enumerate(jaxpr.eqns):
+        inner = max(map(peak_bytes, core.jaxprs_in_params(equation.params)), default=0)
+        made = [size_in_bytes(v.aval) for v in equation.outvars]
+        peak = max(peak, alive + max(inner, sum(made)))
+        for v, size in zip(equation.outvars, made, strict=True):
+            freed[last_use.get(id(v), i)] += size
+        alive += sum(made) - freed[i]
+    return peak
