@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from jaxssl.sweeps.axes import as_given
+from jaxssl.sweeps.splits import COUNTS
 
 _HONEST = ("validation_error", "loo_error", "loo_residual")
 _REPEATS = ("split", "random_state")
@@ -22,7 +23,7 @@ def select_best(result: xr.Dataset, by: str | None = None, *, keep: Collection[s
         result: What `sweep` returned.
         by: "validation_error", "loo_error" or "loo_residual". By default it is the first of them that every
             split has. The later ones break ties.
-        keep: The dimensions that are not chosen among.
+        keep: The dimensions that are not chosen among. Nor are "per_class" and "n_labeled", ever.
 
     >>> import xarray as xr
     >>> from jaxssl import select_best
@@ -31,7 +32,8 @@ def select_best(result: xr.Dataset, by: str | None = None, *, keep: Collection[s
     array([10.])
     """
     ok = result["ok"]
-    kept, chosen = [name for name in ok.dims if name in keep], [name for name in ok.dims if name not in keep]
+    kept = [name for name in ok.dims if name in keep or name in COUNTS]
+    chosen = [name for name in ok.dims if name not in kept]
     names = _criteria(result, by)
     if not chosen:
         return result
@@ -50,7 +52,8 @@ def select_best(result: xr.Dataset, by: str | None = None, *, keep: Collection[s
 def best_settings(result: xr.Dataset, by: str | None = None) -> dict[str, Any]:
     """Return the settings with the lowest validation or leave-one-out error, averaged over splits and seeds.
 
-    They suit `estimator.set_params(**settings)`. To report an error, use `select_best` instead.
+    They suit `estimator.set_params(**settings)`. To report an error, use `select_best` instead. Counts of
+    labels are averaged over too; for the settings at one count, pass `result.sel(per_class=5)`.
 
     Args:
         result: What `sweep` returned.
@@ -62,7 +65,7 @@ def best_settings(result: xr.Dataset, by: str | None = None) -> dict[str, Any]:
     >>> best_settings(xr.Dataset(errors, {"C": [1.0, 10.0]}))
     {'C': 10.0}
     """
-    repeats = [name for name in _REPEATS if name in result.dims]
+    repeats = [name for name in (*COUNTS, *_REPEATS) if name in result.dims]
     mean = result[_criteria(result, by)].mean(repeats).assign(ok=result["ok"].all(repeats))
     best = select_best(mean, by)
     if not best["ok"]:
@@ -78,15 +81,18 @@ def _criteria(result: xr.Dataset, by: str | None) -> list[str]:
     if not result["ok"].any():
         raise ValueError("Every cell failed; the result's `status` says why.")
     ok = result["ok"]
-    others = [name for name in ok.dims if name != "split"]
-    present = [
-        name
-        for name in _HONEST
-        if name in result and (result[name].notnull().any(others) | ~ok.any(others)).all()
-    ]
+    others = [name for name in ok.dims if name not in ("split", *COUNTS)]
+    lacking = {name: result[name].isnull().all(others) & ok.any(others) for name in _HONEST if name in result}
+    present = [name for name in lacking if not lacking[name].any()]
     if not present or by not in (None, *present):
+        gaps = lacking.get(by or "loo_error", ok)
+        where = "".join(
+            f" at {name}={gaps[name][gaps.any(set(gaps.dims) - {name})].values.tolist()}"
+            for name in COUNTS
+            if name in gaps.dims
+        )
         raise ValueError(
-            f"Some split has no {by or 'validation or leave-one-out error'}. "
+            f"Some split{where} has no {by or 'validation or leave-one-out error'}. "
             "Give the splits validation rows. Leaving one out needs a least-squares method, and at least "
             "two different labeled rows in most classes."
         )

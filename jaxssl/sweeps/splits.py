@@ -1,7 +1,8 @@
 """Which rows are labeled, and which are held out."""
 
 import dataclasses
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,9 @@ from jaxssl.estimators.resources import in_float64
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.rows import copy_groups
 
+COUNTS = ("per_class", "n_labeled")
+"""The dimensions that count labels. They are conditions of an experiment, and never settings to choose."""
+
 _copy_groups: Any = jit(copy_groups)
 
 
@@ -22,12 +26,14 @@ _copy_groups: Any = jit(copy_groups)
 class Splits:
     """Boolean masks, splits × rows. Rows in none of them are the unlabeled rows of the fit.
 
-    Validation and test rows stay out of the fit altogether, its scaling and graph included.
-
     Attributes:
         labeled: The rows whose labels a fit sees.
         validation: The rows that settings may be chosen by, or None.
         test: The rows that only score a fit, or None.
+        transductive: Whether validation and test rows are in the fit, without their labels, as in node
+            classification. By default they stay out of it altogether, its scaling and graph included.
+        counts: None, or a dimension for the result of a sweep: `{"per_class": [1, 5]}` says that the first
+            half of the masks have one label per class, and the second half five. Or use "n_labeled".
 
     >>> from jaxssl import Splits
     >>> Splits([[True, False, False]], test=[[False, False, True]]).unlabeled
@@ -37,9 +43,11 @@ class Splits:
     labeled: Any
     validation: Any = None
     test: Any = None
+    transductive: bool = dataclasses.field(default=False, kw_only=True)
+    counts: Mapping[str, Sequence[int]] | None = dataclasses.field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        masks = {name: np.atleast_2d(mask) for name, mask in vars(self).items() if mask is not None}
+        masks = {name: np.atleast_2d(mask) for name, mask in self._masks().items()}
         shape = masks["labeled"].shape
         for name, mask in masks.items():
             if mask.dtype != bool or mask.ndim != 2 or mask.shape != shape or not mask.size:
@@ -52,56 +60,86 @@ class Splits:
             split, row = overlap[0]
             both = " and ".join(name for name, mask in masks.items() if mask[split, row])
             raise ValueError(f"In split {split}, row {row} is both {both}.")
+        if not isinstance(self.transductive, bool | np.bool_):
+            raise ValueError(f"transductive must be True or False; got {self.transductive!r}.")
+        if self.counts is not None:
+            if not isinstance(self.counts, Mapping) or list(self.counts) not in [[name] for name in COUNTS]:
+                raise ValueError(f"counts must be a dict with one key out of {COUNTS}; got {self.counts!r}.")
+            ((name, values),) = self.counts.items()
+            values = _checked_counts(name, values)
+            if len(self) % len(values):
+                raise ValueError(f"{len(self)} masks can't be shared equally among {name}={values}.")
+            object.__setattr__(self, "counts", {name: values})
 
     def __len__(self) -> int:
         return len(self.labeled)
 
     @property
     def training(self) -> np.ndarray:
-        """The rows of the fit: labeled and unlabeled."""
-        held_out = [mask for mask in (self.validation, self.test) if mask is not None]
-        return ~np.any([np.zeros_like(self.labeled), *held_out], 0)
+        """The rows of the fit: the labeled and unlabeled ones or, if the splits are transductive, all."""
+        return self.labeled | self.unlabeled | self.transductive
 
     @property
     def unlabeled(self) -> np.ndarray:
-        return self.training & ~self.labeled
+        """The rows that are in none of the masks, on which `unlabeled_error` is taken."""
+        return ~np.any(list(self._masks().values()), 0)
+
+    @property
+    def digest(self) -> str:
+        """A fingerprint of the masks, by which sweeps on the same splits know each other."""
+        digest = hashlib.sha256(repr(self.labeled.shape).encode())
+        for name, mask in self._masks().items():
+            digest.update(name.encode() + np.packbits(mask).tobytes())
+        return digest.hexdigest()[:16]
+
+    def _masks(self) -> dict[str, Any]:
+        masks = {"labeled": self.labeled, "validation": self.validation, "test": self.test}
+        return {name: mask for name, mask in masks.items() if mask is not None}
 
 
 def few_label_splits(
     y: Any,
-    per_class: int | None = None,
+    per_class: int | Sequence[int] | None = None,
     n_splits: int = 10,
     seed: int = 0,
     *,
-    n_labeled: int | None = None,
+    n_labeled: int | Sequence[int] | None = None,
     validation: float = 0,
     test: float = 0,
+    transductive: bool = False,
 ) -> Splits:
     """Draw labeled rows: `per_class` from each class or, as for regression, `n_labeled` from all rows.
 
     Validation and test rows are drawn once and held out of every split, so all splits share one graph and
     one factorization.
 
+    A list of counts gives nested draws: a draw's labeled rows at one count are among those at any larger
+    count. The masks hold all draws for the first count, then all for the next, and a sweep over them has the
+    dimension "per_class" or "n_labeled" before "split".
+
     Args:
         y: The true labels. Rows without one are never drawn.
-        per_class: How many rows of each class to label.
+        per_class: How many rows of each class to label, or a list of such counts.
         n_splits: How many draws to make.
         seed: The seed of the draws.
-        n_labeled: How many rows to label, whatever their class.
+        n_labeled: How many rows to label, whatever their class, or a list of such counts.
         validation: The number of validation rows or, below one, their share.
         test: The number of test rows or, below one, their share.
+        transductive: Whether validation and test rows stay in the fit, and its graph, without their labels.
 
     >>> from jaxssl import few_label_splits
     >>> few_label_splits([0, 0, 0, 1, 1, 1], per_class=2, n_splits=3).labeled.sum(1)
     array([4, 4, 4])
+    >>> few_label_splits([0, 0, 0, 1, 1, 1], per_class=[1, 2], n_splits=3).labeled.sum(1)
+    array([2, 2, 2, 4, 4, 4])
     """
     if (per_class is None) == (n_labeled is None):
         raise ValueError("Give either per_class or n_labeled.")
-    count = per_class or n_labeled or 0
-    if count < 1 or n_splits < 1 or min(validation, test) < 0:
-        raise ValueError(
-            "per_class, n_labeled and n_splits must be 1 or more, and validation and test 0 or more."
-        )
+    axis, asked = ("n_labeled", n_labeled) if per_class is None else ("per_class", per_class)
+    counts = _checked_counts(axis, asked)
+    most = max(counts)
+    if n_splits < 1 or min(validation, test) < 0:
+        raise ValueError("n_splits must be 1 or more, and validation and test 0 or more.")
     if per_class is None:
         known = _known(y)
         groups = {"y": known}
@@ -117,15 +155,28 @@ def few_label_splits(
     )
     pools = {name: np.flatnonzero(rows & (part == 2)) for name, rows in groups.items()}
     for name, pool in pools.items():
-        if len(pool) < count:
-            raise ValueError(f"{name} has {len(pool)} rows to draw from, fewer than the {count} asked for.")
-    labeled = np.zeros((n_splits, len(known)), bool)
-    for mask in labeled:
+        if len(pool) < most:
+            raise ValueError(f"{name} has {len(pool)} rows to draw from, fewer than the {most} asked for.")
+    turns = np.full((n_splits, len(known)), most)
+    for turn in turns:
         for pool in pools.values():
-            mask[random.choice(pool, count, replace=False)] = True
+            turn[random.choice(pool, most, replace=False)] = np.arange(most)
+    labeled = np.concatenate([turns < count for count in counts])
     return Splits(
-        labeled, *(np.tile(part == i, (n_splits, 1)) if size else None for i, size in enumerate(sizes))
+        labeled,
+        *(np.tile(part == i, (len(labeled), 1)) if size else None for i, size in enumerate(sizes)),
+        transductive=transductive,
+        counts={axis: counts} if np.ndim(asked) else None,  # type: ignore[arg-type]
     )
+
+
+def _checked_counts(name: str, given: Any) -> list[int]:
+    counts = np.atleast_1d(given)
+    if counts.ndim > 1 or counts.dtype.kind not in "iu" or not counts.size or counts.min() < 1:
+        raise ValueError(f"{name} must be 1 or more: a whole number, or a list of them; got {given!r}.")
+    if len(set(counts)) < len(counts):
+        raise ValueError(f"{name} lists a count twice: {given!r}.")
+    return counts.tolist()
 
 
 class LabeledKFold(BaseCrossValidator):

@@ -56,10 +56,11 @@ def sweep(
             default it does if a small trial fit shows that it understands the mark.
 
     Returns:
-        A Dataset over `split` and the grid's keys. `unlabeled_error`, `validation_error` and `test_error` are
-        fractions, or the RMSE for regression; a metric is scored by 1-NN from the labeled rows. Least-squares
-        methods add the leave-one-out `loo_error`, and the RMSE of those outputs, `loo_residual`. `ok` is
-        False where a cell failed, and `status` says why. The errors of such a cell are NaN.
+        A Dataset over `split` and the grid's keys, after `per_class` or `n_labeled` if the splits were drawn
+        for a list of counts. `unlabeled_error`, `validation_error` and `test_error` are fractions, or the
+        RMSE for regression; a metric is scored by 1-NN from the labeled rows. Least-squares methods add the
+        leave-one-out `loo_error`, and the RMSE of those outputs, `loo_residual`. `ok` is False where a cell
+        failed, and `status` says why. The errors of such a cell are NaN.
 
     >>> from jaxssl import ELMClassifier, datasets, few_label_splits, sweep
     >>> X, y = datasets.load("iris")
@@ -80,7 +81,9 @@ def sweep(
 
 
 def _dataset(job: Job, arrays: dict[str, np.ndarray]) -> xr.Dataset:
-    dimensions = ("split", *job.axes)
+    counts = job.splits.counts or {}
+    dimensions, shape = (*counts, "split", *job.axes), (*map(len, counts.values()), -1, *job.shape[1:])
+    arrays = {name: array.reshape(shape) for name, array in arrays.items()}
     ok = usable(arrays["status"])
     errors = {
         name: (dimensions, np.where(ok, array, np.nan)) for name, array in arrays.items() if name != "status"
@@ -94,13 +97,16 @@ def _dataset(job: Job, arrays: dict[str, np.ndarray]) -> xr.Dataset:
     }
     return xr.Dataset(
         errors | {"ok": (dimensions, ok), "status": (dimensions, arrays["status"], codes)},
-        {"split": np.arange(len(job.splits))}
+        {name: np.array(values) for name, values in counts.items()}
+        | {"split": np.arange(ok.shape[len(counts)])}
         | {name: coordinate(name, values) for name, values in job.axes.items()},
         {
             "estimator": type(job.estimator).__name__,
             "settings": json.dumps(
                 settings, default=lambda value: value.item() if isinstance(value, np.generic) else repr(value)
             ),
+            "task": job.task,
+            "splits": job.splits.digest,
             "versions": json.dumps(_VERSIONS),
             "dtype": "float64",
             "device": f"{jax.device_count()} x {jax.devices()[0].device_kind}",
