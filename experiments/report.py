@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
-import numpy as np
 import pandas as pd
-import scipy.stats
 import xarray as xr
 from matplotlib.figure import Figure
 
 from jaxssl import datasets
 from jaxssl.atomic import atomic_path
+from jaxssl.sweeps.comparison import as_latex, as_markdown, mean_and_spread, paired_intervals, stack
+
+__all__ = ["Report", "mean_and_spread", "paired_intervals", "stack"]
 
 
 class Report:
@@ -43,12 +44,9 @@ class Report:
 
     def table(self, name: str, table: pd.DataFrame, caption: str) -> None:
         """Write `name`.md and `name`.tex from a table of text, and print it."""
-        table = table.reset_index()
-        rows = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
-        text = "\n".join([caption, "", *("| " + " | ".join(map(str, row)) + " |" for row in rows)])
+        text = as_markdown(table, caption, escape=str)  # the experiments write their own Markdown
         self._write(f"{name}.md", text + "\n")
-        style = table.style.hide().format(escape="latex").format_index(escape="latex", axis=1)
-        self._write(f"{name}.tex", style.to_latex(hrules=True, caption=caption.replace("%", r"\%")))
+        self._write(f"{name}.tex", as_latex(table, caption))
         self._add(text)
 
     def figure(self, name: str, figure: Figure) -> None:
@@ -75,46 +73,3 @@ class Report:
     def _write(self, name: str, text: str) -> None:
         with atomic_path(self.folder / name) as path:
             path.write_text(text, encoding="utf-8")
-
-
-def stack(results: dict[str, Any], dim: str) -> Any:
-    """Join named xarray objects along the new dimension `dim`, in their order."""
-    return xr.concat(results.values(), pd.Index(list(results), name=dim), join="outer", coords="minimal")
-
-
-def mean_and_spread(
-    errors: xr.DataArray,
-    rows: str = "method",
-    columns: str = "dataset",
-    *,
-    scale: float = 100,
-    digits: int = 1,
-) -> pd.DataFrame:
-    """Tabulate "mean (standard deviation)" over the dimension "split", by default in percent."""
-    errors = scale * errors
-    mean, spread = errors.mean("split", skipna=False), errors.std("split", ddof=1, skipna=False)
-    return _cells(f"{{:.{digits}f}} ({{:.{digits}f}})", [mean, spread], rows, columns)
-
-
-def paired_intervals(
-    errors: xr.DataArray,
-    baseline: str,
-    rows: str = "method",
-    columns: str = "dataset",
-    *,
-    scale: float = 100,
-    digits: int = 1,
-) -> pd.DataFrame:
-    """Tabulate each row's error less the row `baseline`'s on the same splits, with a 95% t interval."""
-    difference = scale * (errors.drop_sel({rows: baseline}) - errors.sel({rows: baseline}, drop=True))
-    n = errors.sizes["split"]
-    mean = difference.mean("split", skipna=False)
-    margin = scipy.stats.t.ppf(0.975, n - 1) * difference.std("split", ddof=1, skipna=False) / np.sqrt(n)
-    return _cells(
-        "{0} [{0}, {0}]".format(f"{{:+.{digits}f}}"), [mean, mean - margin, mean + margin], rows, columns
-    )
-
-
-def _cells(template: str, parts: list[xr.DataArray], rows: str, columns: str) -> pd.DataFrame:
-    text = np.vectorize(lambda *values: "n/a" if np.isnan(values[0]) else template.format(*values))
-    return xr.apply_ufunc(text, *parts).transpose(rows, columns).to_pandas()

@@ -5,6 +5,7 @@ import scipy.sparse
 import xarray as xr
 
 from jaxssl import plots
+from jaxssl.sweeps.comparison import collect_errors
 
 
 @pytest.fixture(autouse=True)
@@ -68,3 +69,19 @@ def test_embedding_draws_each_edge_once_on_the_given_axes():
 def test_convergence_subtracts_the_optimum():
     ax = plots.convergence({"fast": [3, 1.5], "slow": [3, 2]}, optimum=1)
     assert [line.get_ydata().tolist() for line in ax.lines] == [[2, 0.5], [2, 1]]
+
+
+def test_collected_errors_average_data_sets_and_leave_a_gap_at_a_failure():
+    def swept(values):
+        return xr.Dataset({"test_error": (("per_class", "split"), values)}, {"per_class": [5, 2]})
+
+    first = {"a": swept([[0.1, 0.3], [0.3, 0.5]]), "b": swept([[0.1, np.nan], [0.2, 0.2]])}
+    errors = collect_errors({"two splits": first, "one split": dict.fromkeys("ab", swept([[0.4], [0.6]]))})
+    a, b = plots.learning_curve(errors).lines
+    np.testing.assert_allclose(
+        [a.get_xydata(), b.get_xydata()], [[[2, 0.5], [5, 0.3]], [[2, 0.4], [5, np.nan]]]
+    )
+    bars = plots.method_comparison(errors, "dataset").patches
+    np.testing.assert_allclose([bar.get_height() for bar in bars], [0.3, 0.5, np.nan, 0.5])
+    with pytest.raises(ValueError, match="x must name"):
+        plots.learning_curve(errors.sel(per_class=2))

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from jaxssl.plots.style import HATCHES, MARKERS, axes_or_new, readable, styles
+from jaxssl.sweeps.splits import COUNTS
 
 Errors = xr.DataArray | Mapping[str, ArrayLike]
 """An array with a dimension "method", or a mapping from each method's name to its errors."""
@@ -50,12 +51,16 @@ def grid_heatmap(
     return ax
 
 
-def learning_curve(errors: Errors, x: str | ArrayLike, *, ax: Axes | None = None) -> Axes:
+def learning_curve(errors: Errors, x: str | ArrayLike | None = None, *, ax: Axes | None = None) -> Axes:
     """Draw each method's mean error against `x`, in a band of one standard deviation over the draws.
 
+    A point with a failed fit is left out. Data sets are averaged; `errors.sel(dataset=...)` shows one.
+
     Args:
-        errors: A dict from each method's name to its errors, or a DataArray with a "method" dimension.
-        x: The name of a dimension or, for plain arrays, the values along their first axis.
+        errors: A dict from each method's name to its errors, or a DataArray with a "method" dimension, such
+            as `collect_errors` returns.
+        x: The name of a dimension or, for plain arrays, the values along their first axis. By default it is
+            "per_class" or "n_labeled".
         ax: The axes to draw on. By default they are those of a new figure.
 
     >>> len(learning_curve({"ELM": [0.3, 0.2], "SS-ELM": [0.2, 0.1]}, [10, 100]).lines)
@@ -63,10 +68,15 @@ def learning_curve(errors: Errors, x: str | ArrayLike, *, ax: Axes | None = None
     """
     ax = axes_or_new(ax)
     for (name, values), (color, marker) in zip(_by_method(errors).items(), styles(MARKERS), strict=False):
+        x = next((dim for dim in COUNTS if dim in values.dims), None) if x is None else x
+        if x is None or (isinstance(x, str) and x not in values.dims):
+            raise ValueError(f"x must name one of the dimensions {values.dims}; got {x!r}.")
         dim = x if isinstance(x, str) else str(values.dims[0])
-        draws = _draws(values, dim)
-        positions = np.asarray(draws[dim] if isinstance(x, str) else x)
-        mean, spread = draws.mean("draw").values, draws.std("draw").values
+        if dim in COUNTS:
+            values = values.sortby(dim)
+            ax.set_xticks(values[dim].values)
+        positions = np.asarray(values[dim] if isinstance(x, str) else x)
+        mean, spread = _mean_and_spread(values, dim)
         ax.plot(positions, mean, color=color, marker=marker, label=name)
         ax.fill_between(positions, mean - spread, mean + spread, color=color, alpha=0.15, linewidth=0)
         ax.set(xlabel=readable(x) if isinstance(x, str) else "rows", ylabel=_quantity(values))
@@ -77,8 +87,11 @@ def learning_curve(errors: Errors, x: str | ArrayLike, *, ax: Axes | None = None
 def method_comparison(errors: Errors, group: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Draw a bar for each method's mean error, with a whisker of one standard deviation over the draws.
 
+    A bar with a failed fit is left out. Data sets and counts of labels are averaged, unless they are `group`.
+
     Args:
-        errors: A dict from each method's name to its errors, or a DataArray with a "method" dimension.
+        errors: A dict from each method's name to its errors, or a DataArray with a "method" dimension, such
+            as `collect_errors` returns.
         group: A dimension, such as "dataset", with a cluster of bars for each of its values.
         ax: The axes to draw on. By default they are those of a new figure.
 
@@ -90,13 +103,12 @@ def method_comparison(errors: Errors, group: str | None = None, *, ax: Axes | No
     width = 0.8 / len(methods) if group else 0.7
     for i, ((name, values), (color, hatch)) in enumerate(zip(methods.items(), styles(HATCHES), strict=False)):
         if group:
-            draws = _draws(values, group)
-            centers = np.arange(draws.sizes[group])
+            centers = np.arange(values.sizes[group])
             positions = centers + (i - (len(methods) - 1) / 2) * width
-            ax.set_xticks(centers, [_tick(value) for value in draws[group].values])
+            ax.set_xticks(centers, [_tick(value) for value in values[group].values])
         else:
-            draws, positions = _draws(values), np.array([i], float)
-        mean, spread = draws.mean("draw").values, draws.std("draw").values
+            positions = np.array([i], float)
+        mean, spread = _mean_and_spread(values, *([group] if group else []))
         bars = ax.bar(positions, mean, width, color=color, hatch=hatch, edgecolor="black", linewidth=0.5)
         bars.set_label(name)
         ax.errorbar(positions, mean, spread, fmt="none", color="black", linewidth=0.8)
@@ -114,6 +126,17 @@ def _by_method(errors: Errors) -> dict[str, xr.DataArray]:
     if "method" not in errors.dims:
         return {_quantity(errors): errors}
     return {str(name): errors.sel({"method": name}) for name in errors["method"].values}
+
+
+def _mean_and_spread(errors: xr.DataArray, *kept: str) -> tuple[np.ndarray, np.ndarray]:
+    """Both over the draws. The spread leaves out how data sets, and counts of labels, differ."""
+    conditions = [dim for dim in ("dataset", *COUNTS) if dim in errors.dims and dim not in kept]
+    draws = _draws(errors, *kept, *conditions)
+    # A mean over only the fits that succeeded would flatter the method.
+    failed = _draws(errors.isnull() & errors.coords.get("swept", True), *kept, *conditions).any("draw")
+    mean = draws.mean("draw").where(~failed)
+    variance = ((draws - mean) ** 2).mean("draw")
+    return mean.mean(conditions, skipna=False).values, np.sqrt(variance.mean(conditions, skipna=False).values)
 
 
 def _draws(errors: xr.DataArray, *kept: str) -> xr.DataArray:
