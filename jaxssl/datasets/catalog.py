@@ -10,6 +10,7 @@ from scipy import sparse
 from jaxssl.datasets.book import BOOK, from_book
 from jaxssl.datasets.bundled import balance, from_csv, from_sklearn
 from jaxssl.datasets.downloads import REMOTES, fashion_mnist, from_download
+from jaxssl.datasets.planetoid import GRAPHS, from_planetoid
 from jaxssl.datasets.source import Source
 
 _SOURCES: dict[str, Callable[[], Source]] = {
@@ -19,6 +20,7 @@ _SOURCES: dict[str, Callable[[], Source]] = {
     **{name: partial(from_download, name) for name in REMOTES},
     "fashion-mnist": fashion_mnist,
     **{name: partial(from_book, name) for name in BOOK},
+    **{name: partial(from_planetoid, name) for name in GRAPHS},
 }
 _REGRESSION = ("diabetes",)
 NAMES = tuple(_SOURCES)
@@ -28,8 +30,9 @@ UCI = ("wine", "iris", "dermatology", "glass", "balance")
 def load(name: str) -> tuple[Any, np.ndarray]:
     """A data set's rows, in float64, and their classes, numbered from 0.
 
-    "diabetes" has real targets, and the rows of "text" are a SciPy CSR array. Raises
-    `DatasetUnavailableError` when a download fails or an extra is missing.
+    "diabetes" has real targets, and the rows of "text", "cora" and "citeseer" are a SciPy CSR array. The
+    few rows of "citeseer" that have no class are marked -1.
+    Raises `DatasetUnavailableError` when a download fails or an extra is missing.
 
     Args:
         name: One of `NAMES`, in any case.
@@ -42,6 +45,8 @@ def load(name: str) -> tuple[Any, np.ndarray]:
     X = sparse.csr_array(X, dtype=np.float64) if sparse.issparse(X) else np.ascontiguousarray(X, np.float64)
     if name.lower() in _REGRESSION:
         return X, y.astype(np.float64)
+    if name.lower() in GRAPHS:
+        return X, y.astype(int)
     return X, np.unique(y.ravel(), return_inverse=True)[1]
 
 
