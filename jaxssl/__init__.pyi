@@ -46,6 +46,7 @@ from .graphs.laplacian import (
     neighbor_graph as neighbor_graph,
 )
 from .graphs.neighbors import Neighbors as Neighbors, nearest_neighbors as nearest_neighbors
+from .graphs.propagation import propagate as propagate
 from .graphs.scatter import neighbor_scatter as neighbor_scatter
 from .methods.auto.fit import fit_auto as fit_auto
 from .methods.auto_regressor.regressor import fit_auto_regressor as fit_auto_regressor
@@ -69,6 +70,7 @@ from .methods.uselm import fit_uselm as fit_uselm, solve_uselm as solve_uselm
 from .numerics.linalg import project_psd as project_psd
 from .numerics.sparse import SparseMatrix as SparseMatrix
 from .numerics.status import Status as Status
+from .solvers.calibration import calibrate as calibrate
 from .solvers.certified import solve_hinge as solve_hinge
 from .solvers.hinge import HingeProblem as HingeProblem, MetricSolution as MetricSolution
 from .solvers.path import (
@@ -87,6 +89,7 @@ from .solvers.triplets import (
     listed_triplets as listed_triplets,
     triplet_loss as triplet_loss,
 )
+from .sweeps.comparison import collect_errors as collect_errors, comparison_table as comparison_table
 from .sweeps.mapping import grid_map as grid_map
 from .sweeps.selection import best_settings as best_settings, select_best as select_best
 from .sweeps.splits import (

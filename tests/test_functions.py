@@ -14,6 +14,7 @@ from sklearn.base import is_regressor
 
 import jaxssl
 from jaxssl import Status
+from jaxssl.estimators.settings import OWN_SETTINGS
 from tests import metric_reference, reference
 from tests.test_contract import ESTIMATORS, PARTIAL, X, each, make, usual, y
 
@@ -45,7 +46,7 @@ def test_every_method_has_a_function_with_its_estimators_defaults():
     assert {kind.method for kind in ESTIMATORS} == functions - {jaxssl.fit_scaler, jaxssl.fit_kernel_map}
     for kind in [kind for kind in ESTIMATORS if not is_regressor(kind())]:
         defaults = {name: each.default for name, each in inspect.signature(kind.method).parameters.items()}
-        settings = {name: value for name, value in kind().get_params().items() if name != "random_state"}
+        settings = {name: value for name, value in kind().get_params().items() if name not in OWN_SETTINGS}
         assert settings.items() <= defaults.items(), kind
 
 

@@ -20,7 +20,6 @@ _HOMES = {
     "frames.text": "TextCode",
     "frames.words": "WordModel",
     "methods.auto.bases": "Bases Landmarks",
-    "methods.auto.calibration": "Calibration",
     "methods.auto.metrics": "MetricFit",
     "methods.auto.model": "AutoModel",
     "methods.auto.views": "View",
@@ -29,6 +28,8 @@ _HOMES = {
     "methods.auto_regressor.table": "ColumnViews",
     "methods.elm": "LabeledFeatures Moments",
     "methods.models": "ELMModel KernelMachine LinearMetric",
+    "solvers.calibration": "Calibration",
+    "solvers.left_out": "HeldOut",
     "tables.columns": "CategoryColumn DateColumn NumberColumn TextColumn",
     "tables.table_model": "TableModel",
 }

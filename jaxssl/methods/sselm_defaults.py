@@ -26,7 +26,8 @@ from jaxssl.solvers.ridge import solve_in_features
 USUAL_C, USUAL_LAM = 1e4, 100.0
 _JUDGES = 128  # how many labels choose
 _PROPAGATED_WEIGHT = 0.05  # of each label; propagation has averaged much of the features' spread away
-_HANDICAPS = (0.0, 1e-6, 0.1)  # of the candidates, in explained share: a tie goes to the earlier one
+# The candidates' handicaps, in explained share: a fixed part, and one that is divided by the labels' number.
+_HANDICAPS = ((0.0, 0.0), (0.0, 1.2), (0.1, 1.2))
 _PANEL = 128
 
 
@@ -56,13 +57,14 @@ def choose_fit(
     If `nested`, each label's held-out output is that of the candidate which the other labels choose.
     """
     C = targets.labels.present.sum() / targets.labels.weights.sum()  # each label then weighs about one
-    fits = [smooth._replace(fitted=None), read_solution(H, targets, solve_elm(H, targets.labels, C))]
+    plain = read_solution(H, targets, solve_elm(H, targets.labels, C))
+    fits = [smooth, plain._replace(fitted=outputs(H, plain.coef, targets.mean))]
     if graph is not None:
         fits.append(_taught_by_graph(lazy, H, targets, graph, mask, _PROPAGATED_WEIGHT * C))
     stacked = jax.tree.map(lambda *each: jnp.stack(each), *fits)
-    held, handicaps = stacked.held_out, jnp.array(_HANDICAPS[: len(fits)]) + ~usable(stacked.status)
-
-    judges = held.testable[0, :_JUDGES]
+    held, judges = stacked.held_out, stacked.held_out.testable[0, :_JUDGES]
+    fixed, fading = jnp.array(_HANDICAPS[: len(fits)]).T
+    handicaps = fixed + fading / jnp.maximum(judges.sum(), 1) + 3 * ~usable(stacked.status)
     best = (_explained(held.outputs[:, :_JUDGES], held.targets[0, :_JUDGES], judges) - handicaps).argmax()
     fit = jax.tree.map(lambda each: each[best], stacked)
     if nested:
@@ -70,7 +72,7 @@ def choose_fit(
         own = held.outputs[by_others, jnp.arange(len(by_others))]
         fit = fit._replace(held_out=with_outputs(fit.held_out, targets, own))
     choice = Choice(jnp.array([USUAL_C, C, _PROPAGATED_WEIGHT * C])[best], USUAL_LAM * (best == 0), best == 2)
-    return fit._replace(fitted=outputs(H, fit.coef, targets.mean)), choice
+    return fit, choice
 
 
 def _explained(scores: Float[Array, "... k c"], targets: Float[Array, "k c"], counted: Array) -> Array:
@@ -96,7 +98,7 @@ def _explained_without_each(held: HeldOut) -> Float[Array, "k"]:
 def _taught_by_graph(
     lazy: LazyFeatures, H: Features, targets: Targets, graph: SparseMatrix, mask: Mask, C: Array
 ) -> Fit:
-    """Fit ELM to the propagated features. Then fit its outputs on all rows by H, which new rows have too."""
+    """Fit ELM to the propagated features. New rows have no edges, so for them H is fitted to its outputs."""
     labels, (n, h) = targets.labels, lazy.shape
 
     def propagated(columns: Array) -> Array:
@@ -109,4 +111,4 @@ def _taught_by_graph(
     taught = propagate(outputs(H, teacher.coef), graph, mask=mask)
     cross = sum_blocks(lambda rows, real: matmul(taught[rows].T * real, H[rows]), n, ROWS_PER_PRODUCT).T
     coef, status = solve_in_features(gram(H.__getitem__, n, mask), cross)
-    return teacher._replace(coef=coef, status=jnp.maximum(teacher.status, status))
+    return Fit(coef, jnp.maximum(teacher.status, status), taught + targets.mean, teacher.held_out)
