@@ -4,6 +4,7 @@ from .estimators.auto import AutoClassifier as AutoClassifier
 from .estimators.auto_regressor import AutoRegressor as AutoRegressor
 from .estimators.elm import ELMClassifier as ELMClassifier, ELMRegressor as ELMRegressor
 from .estimators.encoder import TableEncoder as TableEncoder
+from .estimators.graph_rivals import GCN as GCN, LDS as LDS, Poisson as Poisson
 from .estimators.inputs import UnreachedRowsWarning as UnreachedRowsWarning
 from .estimators.kernel import TSVM as TSVM, LapRLS as LapRLS, LapSVM as LapSVM
 from .estimators.kinds import Classifier as Classifier, Embedder as Embedder, Regressor as Regressor
@@ -50,12 +51,15 @@ from .graphs.scatter import neighbor_scatter as neighbor_scatter
 from .methods.auto.fit import fit_auto as fit_auto
 from .methods.auto_regressor.regressor import fit_auto_regressor as fit_auto_regressor
 from .methods.elm import fit_elm as fit_elm, solve_elm as solve_elm
+from .methods.gcn import fit_gcn as fit_gcn
 from .methods.kernel_metrics import fit_kernel_a as fit_kernel_a, fit_kernel_beta as fit_kernel_beta
 from .methods.laprls import fit_laprls as fit_laprls
 from .methods.lapsvm import fit_lapsvm as fit_lapsvm, solve_lapsvm as solve_lapsvm
+from .methods.lds import PathMachine as PathMachine, fit_lds as fit_lds
 from .methods.lmnn import fit_lmnn as fit_lmnn
 from .methods.lrml import fit_lrml as fit_lrml
 from .methods.models import ELMModel as ELMModel, KernelMachine as KernelMachine, LinearMetric as LinearMetric
+from .methods.poisson import fit_poisson as fit_poisson
 from .methods.rs3ml import (
     fit_rs3ml as fit_rs3ml,
     rs3ml_objective as rs3ml_objective,
@@ -64,6 +68,7 @@ from .methods.rs3ml import (
 from .methods.s3ml import fit_s3ml as fit_s3ml
 from .methods.sda import fit_sda as fit_sda
 from .methods.sselm import fit_sselm as fit_sselm, solve_sselm as solve_sselm
+from .methods.stored import StoredScores as StoredScores
 from .methods.tsvm import fit_tsvm as fit_tsvm, solve_tsvm as solve_tsvm
 from .methods.uselm import fit_uselm as fit_uselm, solve_uselm as solve_uselm
 from .numerics.linalg import project_psd as project_psd

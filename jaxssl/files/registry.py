@@ -8,6 +8,7 @@ _HOMES = {
     "estimators.auto_report": "Report",
     "estimators.elm": "ELMClassifier ELMRegressor",
     "estimators.encoder": "TableEncoder",
+    "estimators.graph_rivals": "GCN LDS Poisson",
     "estimators.kernel": "LapRLS LapSVM TSVM",
     "estimators.metric": "RS3ML",
     "estimators.metric_rivals": "KernelA KernelBeta LMNN LRML S3ML SDA",
@@ -28,7 +29,10 @@ _HOMES = {
     "methods.auto_regressor.regressor": "AutoRegressorModel",
     "methods.auto_regressor.table": "ColumnViews",
     "methods.elm": "LabeledFeatures Moments",
+    "methods.lds": "PathLandmarks PathMachine",
     "methods.models": "ELMModel KernelMachine LinearMetric",
+    "methods.stored": "StoredScores",
+    "numerics.sparse": "SparseMatrix",
     "tables.columns": "CategoryColumn DateColumn NumberColumn TextColumn",
     "tables.table_model": "TableModel",
 }

@@ -1,0 +1,119 @@
+"""Poisson learning (Calder, Cook, Thorpe and Slepčev 2020): labels are sources and sinks on the graph.
+
+    (D − W) u = Σ_labeled (y_j − ȳ) δ_j,    Σ_i d_i u_i = 0
+
+y is one-hot, ȳ is the mean label, and D holds the degrees d. Each connected part is a problem of its own.
+"""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jaxssl.features.labels import Labels
+from jaxssl.features.scaling import Standardize, fit_scaler, scale
+from jaxssl.graphs.laplacian import Laplacian, Weighting, apply_laplacian, graph_laplacian, neighbor_graph
+from jaxssl.graphs.neighbors import NeighborSearch, nearest_neighbors
+from jaxssl.methods.checks import fit_function
+from jaxssl.methods.stored import StoredScores
+from jaxssl.numerics.compiled import jit
+from jaxssl.numerics.linalg import reciprocal
+from jaxssl.numerics.rows import Mask, Rows
+from jaxssl.numerics.sparse import SparseMatrix
+from jaxssl.numerics.status import Status, flag, flag_not_finite
+
+_MAX_STEPS = 10_000
+
+
+@fit_function
+def fit_poisson(
+    X: Rows,
+    labels: Labels,
+    graph: SparseMatrix | None = None,
+    mask: Mask = None,
+    *,
+    standardize: Standardize = "auto",
+    n_neighbors: int = 10,
+    weighting: Weighting = "local",
+    normalize_laplacian: bool = True,
+    laplacian_power: int = 1,
+    neighbor_search: NeighborSearch = "auto",
+) -> StoredScores:
+    """Solve (D − W) u = Σ_labeled (y_j − ȳ) δ_j, by conjugate gradients.
+
+    A part of the graph whose labels are all of one class scores one for that class, and a part with no label
+    scores zero. After the neighbor search, each step costs one product for each edge and class.
+
+    Args:
+        X: The rows, n×d, as an array or a `SparseMatrix`.
+        labels: The labeled rows, from `class_labels`.
+        graph: An affinity matrix from `neighbor_graph` or `edge_graph`, to use in place of the neighbor
+            graph.
+        mask: True on the real rows. The others are padding, and change no result.
+        standardize: True gives every column variance one. "auto" does too, but does not magnify columns that
+            are mostly zero. False keeps the columns' relative scales, which suits pixels and embeddings.
+        n_neighbors: How many nearest rows each row is joined to.
+        weighting: The weights of the edges: "binary", "heat" or "local"; see `neighbor_graph`.
+        normalize_laplacian: Whether u = D^-½ L⁻ᵖ D^-½ b with the normalized L, as in the paper, rather than
+            (D − W)⁻ᵖ b. With p = 1 that only decides whether u's mean of zero is weighted by the degrees.
+        laplacian_power: The power p of the Laplacian.
+        neighbor_search: "exact", "approximate", or "auto", which is exact while that takes a few seconds.
+
+    >>> import jax.numpy as jnp
+    >>> from jaxssl import class_labels, fit_poisson
+    >>> X, y = jnp.array([[0.0], [1.0], [8.0], [9.0]]), jnp.array([0, 0, 1, 1])
+    >>> labels = class_labels(y, jnp.array([True, False, False, True]), n_classes=2)
+    >>> fit_poisson(X, labels, n_neighbors=2)(X).argmax(1).tolist()
+    [0, 0, 1, 1]
+    """
+    scaler = fit_scaler(X, mask, standardize=standardize)
+    Z = scale(scaler, X, mask)
+    if graph is None:
+        neighbors = nearest_neighbors(Z, n_neighbors, mask, neighbor_search=neighbor_search)
+        graph = neighbor_graph(neighbors, weighting=weighting)
+    L = graph_laplacian(graph, mask, normalize_laplacian=False)
+    u, status = _solve(L, _parts(L.affinity), labels, by_degree=normalize_laplacian, power=laplacian_power)
+    return StoredScores(scaler, Z, mask, u, status, u, graph)
+
+
+@jit
+def _parts(W: SparseMatrix) -> Int[Array, "n"]:
+    """Name each row's connected part by its first row. Whole groups merge at once, so rounds are few."""
+    heads = W.entry_rows
+    tails = jnp.where(W.values > 0, W.columns, heads)
+
+    def merge(parts: Array) -> Array:
+        parts = parts.at[parts[heads]].min(parts[tails]).at[parts[tails]].min(parts[heads])
+        return parts[parts]
+
+    return jax.lax.while_loop(lambda parts: (parts[heads] != parts[tails]).any(), merge, jnp.arange(len(W)))
+
+
+@jit
+def _solve(
+    L: Laplacian, parts: Int[Array, "n"], labels: Labels, *, by_degree: bool, power: int
+) -> tuple[Float[Array, "n c"], Int[Array, ""]]:
+    degree = L.diagonal[:, None]
+    mass = degree if by_degree else jnp.sign(degree)
+    tolerance = max(1e-9, 100 * float(jnp.finfo(degree.dtype).eps))
+
+    def part_sums(F: Array) -> Array:
+        return jax.ops.segment_sum(F, parts, len(F))[parts]
+
+    def regularized(u: Array) -> Array:
+        return apply_laplacian(L, u) + tolerance * degree * u  # L alone is singular
+
+    def invert(_: Array, state: tuple) -> tuple:
+        b, _, status = state
+        u, _ = jax.scipy.sparse.linalg.cg(
+            regularized, b, tol=tolerance, maxiter=_MAX_STEPS, M=lambda r: r * reciprocal(degree)
+        )
+        unsolved = ((regularized(u) - b) ** 2).sum() > tolerance * (b**2).sum()
+        u -= part_sums(mass * u) * reciprocal(part_sums(mass))
+        return mass * u, u, jnp.maximum(status, flag(unsolved, Status.NOT_CONVERGED))
+
+    Y = jnp.zeros((len(degree), labels.targets.shape[1]), degree.dtype).at[labels.rows].add(labels.targets)
+    counts = part_sums(Y)
+    source = Y - Y.sum(1, keepdims=True) * counts / jnp.maximum(counts.sum(1, keepdims=True), 1)
+    _, u, status = jax.lax.fori_loop(0, power, invert, (source, source, jnp.int32(Status.OK)))
+    only_class = (counts > 0) & (counts == counts.sum(1, keepdims=True))
+    return u + only_class, jnp.maximum(status, flag_not_finite((u, source)))
