@@ -21,8 +21,8 @@ class _IterativeClassifier(Classifier):
 class Poisson(_IterativeClassifier, GraphEstimator):
     """Poisson learning (Calder, Cook, Thorpe and Slepčev 2020), which is made for very few labels.
 
-    It solves (D − W) u = Σ_labeled (y_j − ȳ) δ_j in each connected part of the graph. The model keeps the
-    rows of the fit, and answers a new row from the nearest of them.
+    It solves (D − W + εD) u = Σ_labeled (y_j − ȳ) δ_j in each connected part of the graph. The model keeps
+    the rows of the fit, and answers a new row from the nearest of them.
 
     Attributes:
         transduction_: A label for each row of the fit: the given one, else the predicted one.
@@ -33,6 +33,7 @@ class Poisson(_IterativeClassifier, GraphEstimator):
     """
 
     method = fit_poisson
+    leak: NonNegative = 0.01
 
 
 class GCN(_IterativeClassifier, GraphEstimator):

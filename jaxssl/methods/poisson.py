@@ -1,8 +1,9 @@
 """Poisson learning (Calder, Cook, Thorpe and Slepčev 2020): labels are sources and sinks on the graph.
 
-    (D − W) u = Σ_labeled (y_j − ȳ) δ_j,    Σ_i d_i u_i = 0
+    (D − W + εD) u = Σ_labeled (y_j − ȳ) δ_j,    Σ_i d_i u_i = 0
 
 y is one-hot, ȳ is the mean label, and D holds the degrees d. Each connected part is a problem of its own.
+The paper has no leak ε, but ends its iteration early, to much the same effect.
 """
 
 import jax
@@ -16,7 +17,7 @@ from jaxssl.graphs.neighbors import NeighborSearch, nearest_neighbors
 from jaxssl.methods.checks import fit_function
 from jaxssl.methods.stored import StoredScores
 from jaxssl.numerics.compiled import jit
-from jaxssl.numerics.linalg import reciprocal
+from jaxssl.numerics.linalg import Number, reciprocal
 from jaxssl.numerics.rows import Mask, Rows
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.numerics.status import Status, flag, flag_not_finite
@@ -28,6 +29,7 @@ _MAX_STEPS = 10_000
 def fit_poisson(
     X: Rows,
     labels: Labels,
+    leak: Number = 0.01,
     graph: SparseMatrix | None = None,
     mask: Mask = None,
     *,
@@ -38,7 +40,7 @@ def fit_poisson(
     laplacian_power: int = 1,
     neighbor_search: NeighborSearch = "auto",
 ) -> StoredScores:
-    """Solve (D − W) u = Σ_labeled (y_j − ȳ) δ_j, by conjugate gradients.
+    """Solve (D − W + εD) u = Σ_labeled (y_j − ȳ) δ_j, by conjugate gradients.
 
     A part of the graph whose labels are all of one class scores one for that class, and a part with no label
     scores zero. After the neighbor search, each step costs one product for each edge and class.
@@ -46,6 +48,8 @@ def fit_poisson(
     Args:
         X: The rows, n×d, as an array or a `SparseMatrix`.
         labels: The labeled rows, from `class_labels`.
+        leak: ε, about the share of a random walk that ends at each step. Zero gives the exact Poisson
+            equation, in which a thin bridge between two clusters can decide all their labels.
         graph: An affinity matrix from `neighbor_graph` or `edge_graph`, to use in place of the neighbor
             graph.
         mask: True on the real rows. The others are padding, and change no result.
@@ -71,7 +75,8 @@ def fit_poisson(
         neighbors = nearest_neighbors(Z, n_neighbors, mask, neighbor_search=neighbor_search)
         graph = neighbor_graph(neighbors, weighting=weighting)
     L = graph_laplacian(graph, mask, normalize_laplacian=False)
-    u, status = _solve(L, _parts(L.affinity), labels, by_degree=normalize_laplacian, power=laplacian_power)
+    parts = _parts(L.affinity)
+    u, status = _solve(L, parts, labels, leak, by_degree=normalize_laplacian, power=laplacian_power)
     return StoredScores(scaler, Z, mask, u, status, u, graph)
 
 
@@ -90,7 +95,7 @@ def _parts(W: SparseMatrix) -> Int[Array, "n"]:
 
 @jit
 def _solve(
-    L: Laplacian, parts: Int[Array, "n"], labels: Labels, *, by_degree: bool, power: int
+    L: Laplacian, parts: Int[Array, "n"], labels: Labels, leak: Number, *, by_degree: bool, power: int
 ) -> tuple[Float[Array, "n c"], Int[Array, ""]]:
     degree = L.diagonal[:, None]
     mass = degree if by_degree else jnp.sign(degree)
@@ -100,7 +105,7 @@ def _solve(
         return jax.ops.segment_sum(F, parts, len(F))[parts]
 
     def regularized(u: Array) -> Array:
-        return apply_laplacian(L, u) + tolerance * degree * u  # L alone is singular
+        return apply_laplacian(L, u) + jnp.maximum(leak, tolerance) * degree * u  # L alone is singular
 
     def invert(_: Array, state: tuple) -> tuple:
         b, _, status = state
