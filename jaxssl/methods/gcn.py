@@ -80,8 +80,9 @@ def fit_gcn(
         neighbors = nearest_neighbors(Z, n_neighbors, mask, neighbor_search=neighbor_search)
         graph = neighbor_graph(neighbors, weighting=weighting)
     L = graph_laplacian(graph, mask, normalize_laplacian=False)
-    inputs, settings = _inputs(Z, scaler.unit_rows, mask), (dropout, weight_decay, learning_rate, n_steps)
-    P, status = _train(key, *inputs, scaler.unit_rows, L, labels, *settings, n_hidden=n_hidden)
+    documents, settings = scaler.unit_rows, (dropout, weight_decay, learning_rate, n_steps)
+    inputs, mean, ranks = _inputs(Z, documents, mask)
+    P, status = _train(key, inputs, mean, ranks, documents, L, labels, *settings, n_hidden=n_hidden)
     return StoredScores(scaler, Z, mask, P, status, P, graph)
 
 
