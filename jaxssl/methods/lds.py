@@ -124,7 +124,7 @@ def fit_lds(
 
 @jit
 def _capped(weight: Number, H: Array, labels: Labels, mask: Mask) -> Array:
-    """Otherwise a long table's unlabeled rows would outvote the labels, and any gap would do as a boundary."""
+    """Otherwise a long table's unlabeled rows would outvote the labels, and any gap would do."""
     return weight * jnp.minimum(
         _MOST_ROWS_PER_LABEL * labels.present.sum().astype(H.dtype) / count(H, mask), 1
     )

@@ -113,3 +113,13 @@ def copy_groups(
     apart = (gaps > (0.01 / present.sum()) ** 2 * (spread > 0).sum() / 3) | ~present[order[1:]]
     group = jnp.cumsum(jnp.append(0, apart))
     return jnp.zeros_like(order).at[order].set(jax.ops.segment_min(order, group, len(rows))[group])
+
+
+def evenly(
+    among: Bool[Array, "n"], most: int, start: Array | int = 0
+) -> tuple[Int[Array, "m"], Bool[Array, "m"]]:
+    """Return up to `most` evenly spaced positions where `among` is True, and which of them aren't padding."""
+    (positions,) = jnp.nonzero(among, size=len(among))
+    count, place = among.sum(), jnp.arange(min(most, len(among)))
+    spaced = start + place * (count // most) + place * (count % most) // most
+    return positions[jnp.where(count > most, spaced, place * (place < count))], place < count

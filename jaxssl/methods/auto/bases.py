@@ -9,10 +9,10 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxssl.graphs.laplacian import local_weights
 from jaxssl.methods.auto.folds import Folds
 from jaxssl.methods.auto.views import STANDARDIZED, Sample, distances, mean_over, neighborhood
 from jaxssl.numerics import lapack
@@ -44,69 +44,89 @@ class Bases(NamedTuple):
     graph: Array
 
 
+class Graph(NamedTuple):
+    """All that a view's kernels need of the sample alone. No label changes it."""
+
+    landmarks: Landmarks
+    basis: Float[Array, "m m"]
+    degree: Float[Array, "m 1"]
+    upper: Float[Array, "m m"]
+    """The Cholesky factor of L + εD, transposed, which is the layout that LAPACK reads with no copy."""
+    smoothing: Float[Array, "q q"]
+    """The third power of the covariance."""
+
+
 class Kernels(NamedTuple):
-    """Every kernel between the rows and the r centers. Rows are the sample, then the labeled rows."""
+    """A view's kernels between the rows and the r centers. Rows are the sample, then the labeled rows."""
 
     landmarks: Landmarks
     maps: Bases
     """From each basis to the values of its kernels."""
-    values: Float[Array, "views 5 m+l r"]
-    reach: Float[Array, "views m"]
+    values: Float[Array, "5 m+l r"]
+    reach: Float[Array, "m"]
     """A coefficient on the graph basis that is exactly zero where no path leads to a label."""
-    reached: Bool[Array, "views m"]
+    reached: Bool[Array, "m"]
 
 
 def bases(landmarks: Landmarks, Z: Float[Array, "n q"]) -> Bases:
     """Evaluate the three bases on any rows. Costs O(nmq)."""
     D = distances(Z, landmarks.points, landmarks.manhattan)
     to_centers = D if landmarks.centers is None else distances(Z, landmarks.centers, landmarks.manhattan)
-    links = _affinities(D, landmarks)
-    return Bases(Z, jnp.exp(-to_centers / landmarks.width), links / links.sum(1, keepdims=True))
+    return Bases(Z, jnp.exp(-to_centers / landmarks.width), _graph_basis(D, landmarks))
 
 
 @jit
-def fit_kernels(sample: Sample, folds: Folds) -> Kernels:
-    """Evaluate each view's kernels on the sample and the labeled rows. Costs O(m³ + m(m + l)r)."""
-    m, used, moved = len(sample.rows), sample.distinct, sample.centers is not None
+def fit_graph(sample: Sample, view: int) -> Graph:
+    """Join one view's landmarks to their neighbors, and factorize the Laplacian. Costs O(m³)."""
+    Z, used, m = sample.coordinates[view], sample.distinct, len(sample.rows)
+    points = Z if sample.centers is None else sample.centers[view]
+    n_neighbors = jnp.minimum(jnp.array(_NEIGHBORS)[view], jnp.maximum(used.sum() // 4, 1))
+    landmarks = Landmarks(points, sample.views.manhattan[view], n_neighbors, jnp.ones((), Z.dtype), used)
+    # One search serves the rows and the landmarks, which are the same unless k-means has moved them.
+    D = distances(Z if sample.centers is None else jnp.concatenate([Z, points]), points, landmarks.manhattan)
+    links = _affinities(D, landmarks)
+    width = mean_over(mean_over(D[-m:], used)[:, None], used)[0]
 
-    def in_view(view: tuple[Array, Array, Array, Array]) -> Kernels:
-        Z, points, manhattan, n_neighbors = view
-        centers = slice(m, m + len(folds.centers))
-        landmarks = Landmarks(points, manhattan, n_neighbors, jnp.ones((), Z.dtype), used, Z[centers])
-        # One search serves the rows and the landmarks, which are the same unless k-means has moved them.
-        D = distances(jnp.concatenate([Z, points]) if moved else Z, points, manhattan)
-        links, among = _affinities(D, landmarks), slice(-m, None) if moved else slice(m)
-        width = mean_over(mean_over(D[among], used)[:, None], used)[0]
-        landmarks = landmarks._replace(width=jnp.where(width > 0, width, 1))
-        near = jnp.exp(-distances(Z, Z[centers], manhattan) / landmarks.width)
-        basis = Bases(Z, near, links[: len(Z)] / links[: len(Z)].sum(1, keepdims=True))
-
-        identity = jnp.eye(m, dtype=Z.dtype)
-        W = used[:, None] * links[among] * (1 - identity)
-        W = (W + W.T) / 2
-        degree = W.sum(1, keepdims=True)
-        degree = jnp.where(degree > 0, degree, 1)
-        root = lapack.cholesky((1 + _LEAK) * degree * identity - W, symmetrize_input=False)
-        once = lapack.cholesky_solve(root, center(basis.graph[centers], folds.centers).T)
-        reach = lapack.cholesky_solve(root, matmul(folds.weights[-1], basis.graph[m:]))
-
-        covariance = matmul(points.T * used, points) / used.sum()
-        linear = center(Z[centers], folds.centers).T
-        maps = Bases(
-            jnp.stack([linear, matmul(covariance, matmul(covariance, matmul(covariance, linear)))]),
-            center(jnp.eye(len(folds.centers), dtype=Z.dtype), folds.centers)[None],
-            jnp.stack([once, lapack.cholesky_solve(root, degree * once)]),
-        )
-        values = jnp.concatenate(list(map(matmul, basis, maps)))
-        return Kernels(landmarks, maps, values, reach, matmul(basis.graph[:m], reach) > 0)
-
-    n_neighbors = jnp.minimum(jnp.array(_NEIGHBORS), jnp.maximum(used.sum() // 4, 1))
-    points = sample.coordinates if sample.centers is None else sample.centers
-    kernels = jax.lax.map(in_view, (folds.coordinates, points, sample.views.manhattan, n_neighbors))
-    # The wide graph would join a small, far cluster to the rest, and so hide that it has no label.
-    return kernels._replace(
-        reach=kernels.reach.at[STANDARDIZED].set(0), reached=kernels.reached.at[STANDARDIZED].set(False)
+    identity = jnp.eye(m, dtype=Z.dtype)
+    W = used[:, None] * links[-m:] * (1 - identity)
+    W = (W + W.T) / 2
+    degree = W.sum(1, keepdims=True)
+    degree = jnp.where(degree > 0, degree, 1)
+    root = lapack.cholesky((1 + _LEAK) * degree * identity - W, symmetrize_input=False)
+    covariance = matmul(points.T * used, points) / used.sum()
+    return Graph(
+        landmarks._replace(width=jnp.where(width > 0, width, 1)),
+        links[:m] / links[:m].sum(1, keepdims=True),
+        degree,
+        root.T,
+        matmul(covariance, matmul(covariance, covariance)),
     )
+
+
+@jit
+def fit_kernels(graph: Graph, folds: Folds, view: int) -> Kernels:
+    """Evaluate one view's kernels on the sample and the labeled rows. Costs O(m(m + l)r)."""
+    Z, m, r = folds.coordinates[view], len(graph.basis), len(folds.centers)
+    landmarks = graph.landmarks._replace(centers=Z[m : m + r])
+    near = jnp.exp(-distances(Z, Z[m : m + r], landmarks.manhattan) / landmarks.width)
+    labeled = _graph_basis(distances(Z[m:], landmarks.points, landmarks.manhattan), landmarks)
+    sources = jnp.column_stack([center(labeled[:r], folds.centers).T, matmul(folds.weights[-1], labeled)])
+    solved = lapack.cholesky_solve(graph.upper.T, sources)
+    twice = lapack.cholesky_solve(graph.upper.T, graph.degree * solved[:, :r])
+    both = jnp.hstack([solved, twice])
+    on_graph = jnp.concatenate([matmul(graph.basis, both), matmul(labeled, both)])
+
+    linear = center(Z[m : m + r], folds.centers).T
+    maps = Bases(
+        jnp.stack([linear, matmul(graph.smoothing, linear)]),
+        center(jnp.eye(r, dtype=Z.dtype), folds.centers)[None],
+        jnp.stack([solved[:, :r], twice]),
+    )
+    others = jnp.stack([matmul(near, maps.exponential[0]), on_graph[:, :r], on_graph[:, r + 1 :]])
+    # The wide graph would join a small, far cluster to the rest, and so hide that it has no label.
+    narrow = view != STANDARDIZED
+    values = jnp.concatenate([matmul(Z, maps.linear), others])
+    return Kernels(landmarks, maps, values, narrow * solved[:, r], narrow & (on_graph[:m, r] > 0))
 
 
 def center(A: Float[Array, "r k"], centers: Bool[Array, "r"]) -> Float[Array, "r k"]:
@@ -114,8 +134,13 @@ def center(A: Float[Array, "r k"], centers: Bool[Array, "r"]) -> Float[Array, "r
     return jnp.where(centers[:, None], A - mean_over(A, centers), 0)
 
 
+def _graph_basis(D: Float[Array, "n m"], landmarks: Landmarks) -> Float[Array, "n m"]:
+    links = _affinities(D, landmarks)
+    return links / links.sum(1, keepdims=True)
+
+
 def _affinities(D: Float[Array, "n m"], landmarks: Landmarks) -> Float[Array, "n m"]:
-    """Local weights exp(−4d²/d_k²) on the k + 1 nearest landmarks, and on all that tie with the last."""
+    """Local weights on the k + 1 nearest landmarks and all that tie with the last."""
     D = D if landmarks.used is None else jnp.where(landmarks.used, D, jnp.inf)
     farthest = neighborhood(D, landmarks.n_neighbors, max(_NEIGHBORS))
-    return jnp.where(farthest >= D, jnp.exp(-4 * (D / jnp.where(farthest > 0, farthest, 1)) ** 2), 0)
+    return jnp.where(farthest >= D, local_weights(D, farthest), 0)

@@ -3,14 +3,14 @@
 from typing import Literal
 
 from jaxssl.features.labels import Labels
-from jaxssl.methods.auto.advice import advise
-from jaxssl.methods.auto.bases import fit_kernels
+from jaxssl.methods.auto.advice import advise, spacing
+from jaxssl.methods.auto.bases import fit_graph, fit_kernels
 from jaxssl.methods.auto.folds import MAX_CENTERS, make_folds
 from jaxssl.methods.auto.graph import graph_coordinates, join
 from jaxssl.methods.auto.members import first_round
 from jaxssl.methods.auto.metrics import second_round
 from jaxssl.methods.auto.model import AutoModel, merge, mix
-from jaxssl.methods.auto.views import survey
+from jaxssl.methods.auto.views import N_VIEWS, survey
 from jaxssl.methods.auto.votes import voting_round
 from jaxssl.methods.checks import fit_function
 from jaxssl.numerics.rows import Mask, Rows
@@ -60,10 +60,10 @@ def fit_auto(
 def _fit_rows(X: Rows, labels: Labels, mask: Mask, balanced: bool) -> AutoModel:
     sample = survey(X, mask)
     folds = make_folds(X, labels, sample, mask)
-    kernels = fit_kernels(sample, folds)
+    kernels = [fit_kernels(fit_graph(sample, view), folds, view) for view in range(N_VIEWS)]
     first = first_round(sample, kernels, folds)
     second = second_round(X, sample, first, folds)
     voting = voting_round(X, sample, folds) if len(labels.rows) > MAX_CENTERS else None
     mixture = mix(sample, folds, first, second, voting, balanced=balanced)
-    advice = advise(sample, folds, mixture.on_sample[0])
+    advice = advise(sample, spacing(sample), folds, mixture.on_sample[0])
     return merge(X, sample, folds, kernels, first, second, voting, mixture, advice)

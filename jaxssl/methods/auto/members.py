@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxssl.methods.auto.bases import Kernels, center
 from jaxssl.methods.auto.folds import Folds
-from jaxssl.methods.auto.views import Sample, variance_over
+from jaxssl.methods.auto.views import Sample, mean_over
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul
@@ -51,9 +51,9 @@ class FirstRound(NamedTuple):
 
 
 @jit
-def first_round(sample: Sample, kernels: Kernels, folds: Folds) -> FirstRound:
+def first_round(sample: Sample, kernels: list[Kernels], folds: Folds) -> FirstRound:
     """Fit every kernel with every ridge, and weigh by prior, held-out evidence and marginal likelihood."""
-    values = kernels.values.reshape(-1, *kernels.values.shape[2:])
+    values = jnp.concatenate([view.values for view in kernels])
 
     def fit(K: Array) -> tuple[Array, Array, Array, Array]:
         members = fit_members(K, sample.real, folds, folds.weights, _RIDGES)
@@ -91,6 +91,9 @@ def fit_members(
     to_features = factor * lapack.solve_triangular(root, identity, lower=True).T
     to_features = jnp.where(jnp.isfinite(root).all(), to_features, 0)
     features = matmul(K[m:], to_features)  # Nyström's, exact on the centers
+    # Many members learn their spread over the sample faster from this than from their scores on it.
+    deviations = real[:, None] * (K[:m] - mean_over(K[:m], real))
+    covariance = matmul(deviations.T, deviations) / real.sum() if len(ridges) > 1 else None
 
     def run(w: Array) -> Member:
         count = w.sum()
@@ -104,19 +107,19 @@ def fit_members(
             misfit = matmul(w, (Y - matmul(A, solution)) ** 2).sum() + ridge * (solution**2).sum()
             marginal = -(count - 1) * jnp.log(misfit) / 2 - jnp.log(jnp.diag(root)).sum()
             coef = matmul(to_features, solution)
-            scores = matmul(K, coef)
-            unit, mean = reciprocal_spread(scores[:m], real), matmul(w, scores[m:]) / count
+            scores = matmul(K[m:], coef)
+            if covariance is None:
+                variance = (matmul(deviations, coef) ** 2).sum() / real.sum()
+            else:
+                variance = jnp.abs((coef * matmul(covariance, coef)).sum())
+            unit, mean = jax.lax.rsqrt(variance + eps), matmul(w, scores) / count
             return Member(
-                unit * coef, -unit * mean, unit * (scores[m:] - mean), marginal * jnp.sqrt((c - 1) / count)
+                unit * coef, -unit * mean, unit * (scores - mean), marginal * jnp.sqrt((c - 1) / count)
             )
 
         return jax.lax.map(member, jnp.array(ridges, K.dtype))
 
     return jax.lax.map(run, weights)
-
-
-def reciprocal_spread(scores: Float[Array, "m c"], real: Bool[Array, "m"]) -> Float[Array, ""]:
-    return jax.lax.rsqrt(variance_over(scores, real) + jnp.finfo(scores.dtype).eps)
 
 
 def evidence(scores: Float[Array, "runs k rows c"], folds: Folds) -> Float[Array, "runs k"]:

@@ -114,7 +114,7 @@ def merge(
     X: Rows,
     sample: Sample,
     folds: Folds,
-    kernels: Kernels,
+    views: list[Kernels],
     first: FirstRound,
     second: SecondRound,
     voting: VotingRound | None,
@@ -122,6 +122,7 @@ def merge(
     advice: tuple[Array, Array],
 ) -> AutoModel:
     """Scores are linear in the bases, so all members of a basis merge into one matrix."""
+    kernels = jax.tree.map(lambda *each: jnp.stack(each), *views)
     of_first, of_metrics, of_votes = jnp.split(mixture.weights, [1, 1 + len(second.metrics.width)])
     by_basis = jnp.split(of_first * first.coef, [2, 3], 1)
     coef = Bases(*(matmul(maps, part).sum(1) for maps, part in zip(kernels.maps, by_basis, strict=True)))

@@ -15,7 +15,7 @@ from jaxssl.numerics.linalg import matmul, reciprocal, scattered
 from jaxssl.numerics.rows import Mask, Rows, column_means, row_keys, take
 from jaxssl.numerics.sparse import SparseMatrix
 
-STANDARDIZED, WHITENED = 1, 2
+N_VIEWS, STANDARDIZED, WHITENED = 3, 1, 2
 """The positions of those views. The first has the columns as given."""
 MAX_COLUMNS = 128
 MAX_LANDMARKS = 2560

@@ -7,8 +7,15 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxssl.methods.auto.folds import MAX_CENTERS, NEAR_COPY, Folds
-from jaxssl.methods.auto.members import reciprocal_spread
-from jaxssl.methods.auto.views import STANDARDIZED, Sample, View, project, rows_at_once, scaled_times
+from jaxssl.methods.auto.views import (
+    STANDARDIZED,
+    Sample,
+    View,
+    project,
+    rows_at_once,
+    scaled_times,
+    variance_over,
+)
 from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.distances import smallest, squared_distances
@@ -66,7 +73,9 @@ def voting_round(X: Rows, sample: Sample, folds: Folds) -> VotingRound:
         block_size(len(points)),
     )
     tallies = tallies.swapaxes(0, 1)
-    unit = jax.vmap(reciprocal_spread, (0, None))(tallies[:, :m], sample.real)
+    unit = jax.lax.rsqrt(
+        jax.vmap(variance_over, (0, None))(tallies[:, :m], sample.real) + jnp.finfo(Z.dtype).eps
+    )
     scores = jnp.broadcast_to(unit[:, None, None] * tallies, (len(folds.worth), *tallies.shape))
     needed = (labels.worth > 0).sum() > MAX_CENTERS
     return VotingRound(scores, jnp.where(needed, 0, -jnp.inf).astype(unit.dtype), votes._replace(coef=unit))

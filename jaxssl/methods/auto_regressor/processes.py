@@ -14,10 +14,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxssl.methods.auto_regressor.table import Folds, evenly
+from jaxssl.methods.auto_regressor.table import Folds
 from jaxssl.numerics import lapack
 from jaxssl.numerics.distances import squared_distances
 from jaxssl.numerics.linalg import gram, inner, matmul, reciprocal
+from jaxssl.numerics.rows import evenly
 
 MOST_EXACT = 256
 MOST_CENTERS = 1024

@@ -22,7 +22,7 @@ from jaxssl.methods.checks import fit_function
 from jaxssl.numerics.blocks import map_blocks
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import inner, matmul
-from jaxssl.numerics.rows import Mask, take
+from jaxssl.numerics.rows import Mask, evenly, take
 from jaxssl.numerics.status import flag_not_finite
 
 N_ADVISED = 20

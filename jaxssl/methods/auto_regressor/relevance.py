@@ -5,10 +5,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxssl.methods.auto_regressor.processes import MOST_EXACT
-from jaxssl.methods.auto_regressor.table import MOST_FOLDS, Folds, Survey, evenly
+from jaxssl.methods.auto_regressor.table import MOST_FOLDS, Folds, Survey
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import inner, matmul, reciprocal, root
+from jaxssl.numerics.rows import evenly
 
 _STEPS, _STEP_SIZE = 10, 0.6
 _MOST_TURNS = 6

@@ -11,7 +11,7 @@ from jaxssl.features.labels import Labels
 from jaxssl.features.scaling import Scaler, fit_scaler, scale
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import reciprocal
-from jaxssl.numerics.rows import Mask, column_means, column_variances, copy_groups, row_keys, take
+from jaxssl.numerics.rows import Mask, column_means, column_variances, copy_groups, evenly, row_keys, take
 
 FEWEST_FOLDS, MOST_FOLDS = 4, 10
 _SAMPLE_ROWS = 256
@@ -103,13 +103,3 @@ def make_folds(X: Float[Array, "n d"], labels: Labels, table: Survey, mask: Mask
     # Few labels need many folds, so that each fit has nearly all of them. Many labels make each fit dear.
     n_folds = jnp.clip(1500 // jnp.maximum(leads.sum(), 1), FEWEST_FOLDS, MOST_FOLDS)
     return Folds(points, given[order] + excess * reciprocal(copies), copies, entries, n_folds)
-
-
-def evenly(
-    among: Bool[Array, "n"], most: int, start: Array | int = 0
-) -> tuple[Int[Array, "m"], Bool[Array, "m"]]:
-    """Return up to `most` evenly spaced positions where `among` is True, and which of them aren't padding."""
-    (positions,) = jnp.nonzero(among, size=len(among))
-    count, place = among.sum(), jnp.arange(min(most, len(among)))
-    spaced = start + place * (count // most) + place * (count % most) // most
-    return positions[jnp.where(count > most, spaced, place * (place < count))], place < count
