@@ -54,7 +54,7 @@ def fit_auto(
         return model
     spread = graph_coordinates(X, graph, mask)
     on_graph = _fit_rows(spread, labels, mask, class_weight == "balanced")
-    return join(model, on_graph, model(X), on_graph(spread), X, mask)
+    return join(model, on_graph, model(X), on_graph(spread), X, graph, mask)
 
 
 def _fit_rows(X: Rows, labels: Labels, mask: Mask, balanced: bool) -> AutoModel:

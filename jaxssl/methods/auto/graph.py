@@ -16,6 +16,7 @@ from jaxssl.numerics.rows import Mask, Rows, cleared, column_means
 from jaxssl.numerics.sparse import SparseMatrix
 
 _AXES, _POWER_STEPS = 64, 3
+_RESTART, _LAST_RESTART = 0.25, 0.3  # for the features, and then for the probabilities that they give
 _EVIDENCE_WEIGHT = 2.0
 _CERTAIN = 1e9  # as a count of labels, this outweighs what a row's features say
 
@@ -30,11 +31,11 @@ def graph_coordinates(X: Rows, graph: SparseMatrix, mask: Mask) -> Float[Array, 
     centering = Scaler(column_means(Z, mask), jnp.ones(X.shape[1], Z.dtype))
 
     def spread(axes: Array) -> Array:
-        return propagate(scaled_times(Z, rows, centering, axes), graph, mask=mask)
+        return propagate(scaled_times(Z, rows, centering, axes), graph, _RESTART, mask)
 
     def refine(_: Array, axes: Array) -> Array:
         # Propagation is symmetric, so it is its own transpose.
-        return lapack.qr(sums_of_rows(Z, centering, propagate(spread(axes), graph, mask=mask)))[0]
+        return lapack.qr(sums_of_rows(Z, centering, propagate(spread(axes), graph, _RESTART, mask)))[0]
 
     axes = jax.lax.fori_loop(0, _POWER_STEPS, refine, scattered(X.shape[1], min(_AXES, X.shape[1]), Z.dtype))
     points = matmul(spread(axes), lapack.qr(scattered(axes.shape[1], axes.shape[1], Z.dtype))[0])
@@ -44,7 +45,13 @@ def graph_coordinates(X: Rows, graph: SparseMatrix, mask: Mask) -> Float[Array, 
 
 @jit
 def join(
-    plain: AutoModel, on_graph: AutoModel, by_rows: Array, by_graph: Array, X: Rows, mask: Mask
+    plain: AutoModel,
+    on_graph: AutoModel,
+    by_rows: Array,
+    by_graph: Array,
+    X: Rows,
+    graph: SparseMatrix,
+    mask: Mask,
 ) -> AutoModel:
     """Weigh the two fits' probabilities by held-out labels. The report is that of the heavier fit.
 
@@ -59,7 +66,10 @@ def join(
         return _EVIDENCE_WEIGHT * matmul(weights, jnp.log(likelihoods)) / jnp.sqrt(folds.weights[-1].sum())
 
     share = jax.nn.sigmoid(evidence(on_graph) - evidence(plain))
-    fitted = cleared(share * by_graph + (1 - share) * by_rows, mask)
+    smoothed = propagate(by_graph, graph, _LAST_RESTART, mask)
+    fitted = cleared(
+        share * smoothed * reciprocal(smoothed.sum(1, keepdims=True)) + (1 - share) * by_rows, mask
+    )
     return plain._replace(
         status=jnp.maximum(plain.status, on_graph.status),
         copies=tuple(remember(plain.views, X, jnp.arange(len(X)), _CERTAIN * fitted)),

@@ -9,15 +9,7 @@ from jaxtyping import Array, Float, Int
 from jaxssl.features.labels import Labels
 from jaxssl.methods.auto_regressor.processes import ProcessMixture, blend, fit_mixture, kernels, predict
 from jaxssl.methods.auto_regressor.relevance import column_factors
-from jaxssl.methods.auto_regressor.table import (
-    FEWEST_FOLDS,
-    ColumnViews,
-    Folds,
-    Survey,
-    evenly,
-    make_folds,
-    survey,
-)
+from jaxssl.methods.auto_regressor.table import FEWEST_FOLDS, ColumnViews, Folds, Survey, make_folds, survey
 from jaxssl.methods.checks import fit_function
 from jaxssl.numerics.blocks import map_blocks
 from jaxssl.numerics.compiled import jit
