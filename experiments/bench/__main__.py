@@ -17,6 +17,7 @@ BENCHMARKS = {
         scale.plain_elm,
         scale.fashion_labels,
         metric.rs3ml_large,
+        metric.rs3ml_wide,
         scale.million_rows,
     )
 }

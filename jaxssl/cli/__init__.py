@@ -1,5 +1,6 @@
 """The `jaxssl` command. Nothing heavy is imported until a subcommand runs."""
 
+import gc
 import io
 import logging
 import re
@@ -13,25 +14,37 @@ from jaxssl.cli.arguments import parser
 from jaxssl.extras import MissingExtraWarning
 from jaxssl.progress import between_updates, progress
 
+_OBJECTS_PER_COLLECTION = 1_000_000  # imports and tracing make many objects, and little garbage
 _ESTIMATOR = re.compile(r"^[A-Z]\w+\([^()]*\)")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a subcommand and return the exit status. Any failure is one line on standard error."""
     arguments = vars(parser().parse_args(argv))
-    command = arguments.pop("command")
+    name = arguments.pop("command")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     try:
-        with _plain_messages(), progress(f"jaxssl {command}"):
-            import_module(f"jaxssl.cli.{command}").run(**arguments)
+        with _plain_messages(), progress(f"jaxssl {name}"):
+            import_module(f"jaxssl.cli.{name}").run(**arguments)
     except KeyboardInterrupt:
         _tell("interrupted")
         return 130
     except Exception as error:
         _tell(f"error: {_describe(error)}")
         return 1
+    finally:
+        gc.set_threshold(*usual)
     return 0
+
+
+def command() -> int:
+    """The entry point of the program."""
+    status = main()
+    gc.freeze()  # or the exit would spend a tenth of a second on collecting what is about to go anyway
+    return status
 
 
 def _describe(error: Exception) -> str:

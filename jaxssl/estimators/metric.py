@@ -63,7 +63,7 @@ class RS3ML(HingeLearner):
         triplets_: Which triplets the objective had: "all", "mined", or "given" for your own.
         objective_, lower_bound_: The optimum lies between the two.
         converged_: Whether they are within `tol` of each other.
-        objective_history_: The best objective at the start and after every 8 steps; for "paper", each step's.
+        objective_history_: The best objective at the start and at each check since; for "paper", each step's.
         n_iter_: The steps taken.
 
     >>> import numpy as np

@@ -1,4 +1,4 @@
-"""The memory that a traced function needs."""
+"""What a traced function will cost: its memory, and whether it can loop for long."""
 
 import functools
 import math
@@ -29,3 +29,10 @@ def peak_bytes(jaxpr: core.Jaxpr) -> int:
             freed[last_use.get(id(v), i)] += size
         alive += sum(made) - freed[i]
     return peak
+
+
+def has_open_loop(jaxpr: core.Jaxpr) -> bool:
+    """Whether it has a loop whose length depends on the data."""
+    return any(call.primitive.name == "while" for call in jaxpr.eqns) or any(
+        map(has_open_loop, core.subjaxprs(jaxpr))
+    )

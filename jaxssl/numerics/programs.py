@@ -17,12 +17,15 @@ from typing import Any, NamedTuple, Protocol
 import jax
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
-from jaxssl.numerics.memory import peak_bytes, size_in_bytes
+from jaxssl.numerics.memory import has_open_loop, peak_bytes, size_in_bytes
 
-# JAX 0.10's older code generator compiles in half the time, and its code is as fast. Later ones lack it.
-_OPTIMIZED: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+# Programs already compile side by side, so cutting one into parts only adds work. Level 1 of optimization
+# gives these loops the speed of the higher ones. JAX 0.10's older code generator, which later versions lack,
+# takes half the time.
+_OPTIMIZED: dict[str, Any] = {"xla_cpu_parallel_codegen_split_count": 1, "xla_backend_optimization_level": 1}
+_OPTIMIZED |= {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 QUICK_TO_COMPILE = _OPTIMIZED | {"xla_backend_optimization_level": 0}
-_SMALL_BYTES = 2**22
+_SMALL_BYTES, _SMALL_BYTES_IN_A_LOOP = 2**24, 2**21
 _MAP_LIMIT, _USABLE_MAPS, _PROGRAMS_PER_CHECK = Path("/proc/sys/vm/max_map_count"), 0.7, 8
 
 
@@ -75,10 +78,10 @@ def require_same_process() -> None:
 
 def _compile(signature: Signature, flat: Callable, leaves: list, reused: bool) -> tuple[Future, Callable]:
     jaxpr = jax.jit(flat).trace(*leaves).jaxpr
-    small = max(peak_bytes(jaxpr.jaxpr), size_in_bytes(jaxpr.in_avals)) <= _SMALL_BYTES
-    quick = small and not reused and jax.default_backend() == "cpu"
-    # Only this function holds on to the code, so dropping it frees the code.
-    function = jax.jit(flat, compiler_options=QUICK_TO_COMPILE if quick else _OPTIMIZED)
+    limit = _SMALL_BYTES_IN_A_LOOP if has_open_loop(jaxpr.jaxpr) else _SMALL_BYTES
+    quick = not reused and max(peak_bytes(jaxpr.jaxpr), size_in_bytes(jaxpr.in_avals)) <= limit
+    options = (QUICK_TO_COMPILE if quick else _OPTIMIZED) if jax.default_backend() == "cpu" else None
+    function = jax.jit(flat, compiler_options=options)  # only this holds the code, so dropping it frees that
     lowered, keeper = function.trace(*leaves).lower(), store
 
     def finish() -> Callable:
