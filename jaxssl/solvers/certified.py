@@ -4,25 +4,28 @@ A round takes a few projected gradient steps on the augmented Lagrangian, moves 
 and of the L1 penalty, and then updates the best matrix and the lower bound.
 """
 
-import math
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import Number, matmul, not_differentiable, project_psd, symmetrize
-from jaxssl.solvers.hinge import (
-    Basis,
-    HingeProblem,
-    MetricSolution,
-    metric_status,
-    sparsify,
-    stretch,
-    whitening_basis,
+from jaxssl.solvers.factored import LEAST_ROUNDS_PER_CHECK, MOST_ROUNDS_PER_CHECK, factored_rounds
+from jaxssl.solvers.hinge import Basis, HingeProblem, MetricSolution, metric_status, whitening_basis
+from jaxssl.solvers.rounds import (
+    FIRST_STEP,
+    MOMENTUM,
+    STEPS_PER_ROUND,
+    Evidence,
+    Multipliers,
+    Progress,
+    Referee,
+    l1_stiffness,
+    next_step_size,
 )
 from jaxssl.solvers.triplets import excesses
 
@@ -30,20 +33,6 @@ _NO_DERIVATIVE = (
     "The certified solver can't be differentiated: its derivative would be that of its stopping rule. "
     'Use minimize_psd, which can, as RS3ML does with solver="paper".'
 )
-STEPS_PER_ROUND = 8
-_MOMENTUM = optax.sgd(1.0, momentum=0.85, nesterov=True)
-_FIRST_STEP = 4.0  # over d: the hinge's curvature grows with the dimension
-_RELAXATION = 0.7  # how far the hinge's multipliers move in a round
-_SMOOTHING = 0.3  # the margin that a typical triplet may give up within a round
-_HINGE_SHARE, _L1_SHARE = 0.5, 0.9  # the most curvature that each term may show, times the step size
-_NOTCH, _MOST_NOTCHES_DOWN = 1.1, 10  # the step size changes by whole powers of a notch
-
-
-class Multipliers(NamedTuple):
-    """Estimates of the subgradients at the optimum."""
-
-    hinge: Float[Array, "a p q"]
-    l1: Float[Array, "d d"]
 
 
 class Probe(NamedTuple):
@@ -70,12 +59,13 @@ class Lagrangian(NamedTuple):
 
     def probe(self, point: Float[Array, "d d"], last: Probe, adapt: Array | bool) -> Probe:
         """Take the projected step from `point`, with the last step size unless told to `adapt` it."""
-        problem, basis, (hinge, l1), width = self
-        slopes = jnp.clip(hinge + (1 + excesses(problem.points, point, problem.triplets)) / width, 0, 1)
+        problem, basis, multipliers, width = self
+        slopes, l1 = multipliers.slopes(excesses(problem.points, point, problem.triplets), width), multipliers.l1
         gradient = hinge_gradient = problem.hinge_gradient(slopes)
-        size = jnp.where(adapt, _next_step_size(last, point, hinge_gradient), last.step_size)
+        lengths = ((point - last.point) ** 2).sum(), ((hinge_gradient - last.hinge_gradient) ** 2).sum()
+        size = jnp.where(adapt, next_step_size(last.step_size, *lengths), last.step_size)
         if problem.sparsity is not None:
-            l1 = jnp.clip(l1 + self._stiffness(size) * basis.expand(point), -problem.box, problem.box)
+            l1 = jnp.clip(l1 + l1_stiffness(basis, size) * basis.expand(point), -problem.box, problem.box)
             gradient += basis.pull_back(l1)
         projected = project_psd(point - size * (gradient + problem.cost))
         return Probe(point, hinge_gradient, gradient, Multipliers(slopes, l1), size, projected)
@@ -86,36 +76,17 @@ class Lagrangian(NamedTuple):
         hinge, l1 = jax.tree.map(jnp.subtract, probe.multipliers, self.multipliers)
         value = (probe.multipliers.hinge - self.width * hinge**2 / 2).sum() / self.whitened.triplets.size
         value += ((probe.gradient + self.whitened.cost) * probe.projected).sum()
-        value -= (l1**2 / self._stiffness(probe.step_size)).sum() / 2
+        value -= (l1**2 / l1_stiffness(self.basis, probe.step_size)).sum() / 2
         residual = probe.point - probe.projected
         return probe.step_size * value + (residual * (residual / 2 + point - probe.point)).sum()
-
-    def _stiffness(self, step_size: Array) -> Array:
-        return _L1_SHARE * self.basis.stiffness / step_size
-
-
-def _next_step_size(last: Probe, point: Array, hinge_gradient: Array) -> Array:
-    """Follow the curvature met since the last step: only the few triplets near their kink add to it.
-
-    The size is only ever multiplied by whole powers of 1.1. A size that followed the curvature exactly would
-    pick up its rounding errors, and those would grow from step to step.
-    """
-    ratio = ((point - last.point) ** 2).sum() / ((hinge_gradient - last.hinge_gradient) ** 2).sum()
-    notches = jnp.floor(jnp.log(_HINGE_SHARE * jnp.sqrt(ratio) / last.step_size) / math.log(_NOTCH))
-    return last.step_size * _NOTCH ** jnp.where(ratio > 0, jnp.clip(notches, -_MOST_NOTCHES_DOWN, 1), 0)
 
 
 class _State(NamedTuple):
     point: Float[Array, "d d"]
     optimizer: optax.OptState
     probe: Probe
-    multipliers: Multipliers
-    width: Float[Array, ""]
-    best: Float[Array, "d d"]
-    objective: Float[Array, ""]
-    lower_bound: Float[Array, ""]
-    history: Float[Array, "checks"]
-    rounds: Int[Array, ""]
+    progress: Progress
+    evidence: Evidence
 
 
 @jit
@@ -149,15 +120,15 @@ def solve_hinge(
     (True, 0.33)
     """
     problem = not_differentiable(problem, _NO_DERIVATIVE)
-    stepper = optax.with_extra_args_support(_MOMENTUM if optimizer is None else optimizer)
+    stepper = optax.with_extra_args_support(MOMENTUM if optimizer is None else optimizer)
     basis = whitening_basis(problem)
     points, triplets, cost, sparsity = problem
     whitened = HingeProblem(matmul(points, basis.P), triplets, basis.pull_back(cost), sparsity)
-    cost_values, cost_vectors = lapack.eigh(whitened.cost)
+    referee = Referee(problem, basis, tol, *lapack.eigh(whitened.cost))
 
     def step(index: Array, carry: tuple[_State, Array, Array]) -> tuple[_State, Array, Array]:
         state, gradients, slopes = carry
-        lagrangian = Lagrangian(whitened, basis, state.multipliers, state.width)
+        lagrangian = Lagrangian(whitened, basis, state.progress.multipliers, state.progress.width)
         # New multipliers change the gradient, so a round's first step says nothing about curvature.
         probe = lagrangian.probe(state.point, state.probe, index > 0)
         residual, extras = state.point - probe.projected, {}
@@ -168,53 +139,41 @@ def solve_hinge(
         state = state._replace(point=symmetrize(state.point + update), optimizer=memory, probe=probe)
         return state, gradients + probe.gradient, slopes + probe.multipliers.hinge.sum() / triplets.size
 
+    def take_steps(state: _State) -> tuple[_State, Array, Array]:
+        state = state._replace(probe=state.probe._replace(step_size=state.progress.step_size))
+        return jax.lax.fori_loop(0, STEPS_PER_ROUND, step, (state, zero, zero[0, 0]))
+
     def run_round(state: _State) -> _State:
-        state, gradients, slopes = jax.lax.fori_loop(0, STEPS_PER_ROUND, step, (state, zero, zero[0, 0]))
-        probe = state.probe
-        M = symmetrize(basis.expand(probe.projected))
-        if sparsity is not None:
-            M = sparsify(problem, basis, M, probe.multipliers.l1, tol, state.rounds)
-        M, value = stretch(problem, M, tol)
-        better = value < state.objective
-        objective = jnp.where(better, value, state.objective)
+        state, gradients, slopes = take_steps(state)
+        probe, progress = state.probe, state.progress
+        means = gradients / STEPS_PER_ROUND, slopes / STEPS_PER_ROUND
 
-        # By duality F ≥ θ·mean(slopes), for the largest θ ≤ 1 with cost + θ·gradient ⪰ 0. Where the cost
-        # vanishes nothing can be proved; the floor adds a cost worth a tenth of the tolerance at this point.
-        floor = tol / 10 * objective / (1 + jnp.trace(probe.projected))
-        inverse_root = cost_vectors / jnp.sqrt(jnp.maximum(cost_values, floor))
-        least = lapack.eigvalsh(matmul(matmul(inverse_root.T, gradients), inverse_root))[0]
-        lower_bound = jnp.fmax(state.lower_bound, slopes / jnp.maximum(STEPS_PER_ROUND, -least))
+        def check() -> Evidence:
+            return referee.check(state.evidence, probe.projected, probe.multipliers.l1, *means, progress.rounds)
 
-        hinge = optax.incremental_update(probe.multipliers.hinge, state.multipliers.hinge, _RELAXATION)
-        typical = jnp.fmax((hinge**2).sum() / hinge.sum(), objective)
-        width = state.width * 2 ** jnp.clip(jnp.round(jnp.log2(_SMOOTHING / typical / state.width)), -1, 1)
-        return state._replace(
-            probe=probe._replace(step_size=probe.step_size * width / state.width),
-            multipliers=Multipliers(hinge, probe.multipliers.l1),
-            width=width,
-            best=jnp.where(better, M, state.best),
-            objective=objective,
-            lower_bound=lower_bound,
-            history=state.history.at[state.rounds + 1].set(objective),
-            rounds=state.rounds + 1,
-        )
-
-    def converged(state: _State) -> Array:
-        return state.objective <= (1 + tol) * state.lower_bound
+        if problem.is_wide:  # a check costs as much as several steps
+            due = (max_rounds - 1 - progress.rounds) % LEAST_ROUNDS_PER_CHECK == 0
+            evidence = jax.lax.cond(due, check, lambda: state.evidence)
+        else:
+            evidence = check()
+        progress = progress.next_round(probe.multipliers, probe.step_size, means[1] if problem.is_wide else evidence.objective)
+        return state._replace(progress=progress, evidence=evidence)
 
     def unfinished(state: _State) -> Array:
-        return ~converged(state) & (state.rounds < max_rounds) & (triplets.size > 0)
+        return ~state.evidence.proves(tol) & (state.progress.rounds < max_rounds) & (triplets.size > 0)
 
     zero, one = jnp.zeros_like(whitened.cost), jnp.ones((), whitened.cost.dtype)
     start = 2 / len(zero) * jnp.eye(len(zero), dtype=zero.dtype)
     none = Multipliers(jnp.zeros((*triplets.near.shape, triplets.far.shape[1]), zero.dtype), zero)
     max_rounds = -(-max_steps // STEPS_PER_ROUND)
     history = jnp.full(max_rounds + 1, jnp.nan, zero.dtype).at[0].set(1)  # M = 0 is the first best: F(0) = 1
-    probe = Probe(start, zero, zero, none, _FIRST_STEP / len(zero) * one, zero)
-    state = _State(start, stepper.init(start), probe, none, one, zero, one, 0 * one, history, jnp.int32(0))
-    end = jax.lax.while_loop(unfinished, run_round, state)
-    status = metric_status(triplets, end.best, end.point.sum() + cost.sum(), converged(end))
-    steps = end.rounds * STEPS_PER_ROUND
-    return MetricSolution(
-        end.best, end.objective, end.lower_bound, converged(end), end.history, steps, status
-    )
+    evidence = Evidence(zero, one, 0 * one, history, jnp.int32(0))
+    progress = Progress(none, one, FIRST_STEP / len(zero) * one, jnp.int32(0))
+    if problem.is_wide and optimizer is None and max_rounds > MOST_ROUNDS_PER_CHECK:
+        start, progress, evidence = factored_rounds(referee, whitened, progress, evidence, max_rounds)
+    probe = Probe(start, zero, zero, none, progress.step_size, zero)
+    end = jax.lax.while_loop(unfinished, run_round, _State(start, stepper.init(start), probe, progress, evidence))
+    best, objective, lower_bound, history, _ = end.evidence
+    converged, steps = end.evidence.proves(tol), end.progress.rounds * STEPS_PER_ROUND
+    status = metric_status(triplets, best, end.point.sum() + cost.sum(), converged)
+    return MetricSolution(best, objective, lower_bound, converged, history, steps, status)

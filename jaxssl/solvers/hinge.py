@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
@@ -17,6 +18,9 @@ _FAR, _COST, _SPARSITY = 0.1, 5.0, 20.0
 _ENTRY_LIMIT, _ENTRY_DECAY = 1.0, 0.83
 _FEATURE_LIMIT, _FEATURE_DECAY = 0.05, 0.98
 _UNSUPPORTED = 30.0  # how much larger the limit is for an entry whose multiplier says that it should be zero
+MOST_NARROW_COLUMNS = 128
+_WIDE_SPARSITY = 0.45  # times d, in place of _SPARSITY: a dense direction pays the L1 penalty about d times
+_ZEROS_SHARE = 0.25  # the tolerances that a wide table's zeros may cost
 
 
 class HingeProblem(NamedTuple):
@@ -47,6 +51,10 @@ class HingeProblem(NamedTuple):
 
     def penalty(self, M: Float[Array, "d d"]) -> Float[Array, ""]:
         return (self.cost * M + self.box * jnp.abs(M)).sum()
+
+    @property
+    def is_wide(self) -> bool:
+        return len(self.cost) > MOST_NARROW_COLUMNS
 
     @property
     def box(self) -> Float[Array, "d d"]:
@@ -123,7 +131,8 @@ def whitening_basis(problem: HingeProblem) -> Basis:
     near, far = ((side >= 0).astype(points.dtype) for side in (triplets.near, triplets.far))
     scatter = triplet_scatter(points, near / (near.sum() + 1), _FAR * far / (far.sum() + 1), triplets)
     identity = jnp.eye(len(cost), dtype=cost.dtype)
-    penalties = _COST * cost + _SPARSITY * (0 if sparsity is None else sparsity) * identity
+    l1_weight = _WIDE_SPARSITY * len(cost) if problem.is_wide else _SPARSITY
+    penalties = _COST * cost + l1_weight * (0 if sparsity is None else sparsity) * identity
     # Weak penalties allow a large M, on which they aren't weak: so their weight falls more slowly.
     spread = _positive(jnp.diag(scatter + cost))
     total = scatter + penalties / _positive((jnp.diag(cost) / spread).mean()) ** (1 / 3)
@@ -155,12 +164,28 @@ def sparsify(
     limit = size * _ENTRY_LIMIT * _ENTRY_DECAY**rounds
     # At the optimum an entry is zero unless its multiplier is at the bound of its sign.
     supported = (l1 * jnp.sign(M) >= problem.box) & (problem.box > 0)
-    needed = jnp.abs(effect) > jnp.where(supported, limit, jnp.maximum(_UNSUPPORTED * limit, least))
-    kept = needed.any(1) & (jnp.diag(effect) > least)
+    if problem.is_wide:
+        kept = jnp.diag(effect) > least
+        spare = ~supported & (problem.box > 0) & kept & kept[:, None]
+        price = (kept * jnp.diag(problem.cost / basis.units)).sum()  # of raising the kept diagonal by one
+        needed = ~_within_norm(effect, spare, _ZEROS_SHARE * tol * problem.penalty(M) / price)
+    else:
+        needed = jnp.abs(effect) > jnp.where(supported, limit, jnp.maximum(_UNSUPPORTED * limit, least))
+        kept = needed.any(1) & (jnp.diag(effect) > least)
     nonzero = (needed | jnp.eye(len(M), dtype=bool)) & kept & kept[:, None]
     effect = jnp.where(nonzero | (problem.sparsity == 0), effect, 0)
     deficit = jnp.maximum(-lapack.eigvalsh(effect)[0], 0)
     return (effect + jnp.diag(kept * deficit)) / basis.units
+
+
+def _within_norm(A: Float[Array, "d d"], among: Bool[Array, "d d"], norm: Array) -> Bool[Array, "d d"]:
+    """The smallest of these entries, as many as make up a matrix of about this spectral norm."""
+
+    def halve(_: Array, limit: Array) -> Array:
+        longest_row = jnp.where(among & (jnp.abs(A) <= limit), A * A, 0).sum(1).max() ** 0.5
+        return jnp.where(2 * longest_row > norm, 0.7 * limit, limit)  # as for entries of random signs
+
+    return among & (jnp.abs(A) <= jax.lax.fori_loop(0, 12, halve, norm / 2))
 
 
 def stretch(problem: HingeProblem, M: Float[Array, "d d"], tol: Number) -> tuple[Array, Array]:
