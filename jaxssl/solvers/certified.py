@@ -60,7 +60,10 @@ class Lagrangian(NamedTuple):
     def probe(self, point: Float[Array, "d d"], last: Probe, adapt: Array | bool) -> Probe:
         """Take the projected step from `point`, with the last step size unless told to `adapt` it."""
         problem, basis, multipliers, width = self
-        slopes, l1 = multipliers.slopes(excesses(problem.points, point, problem.triplets), width), multipliers.l1
+        slopes, l1 = (
+            multipliers.slopes(excesses(problem.points, point, problem.triplets), width),
+            multipliers.l1,
+        )
         gradient = hinge_gradient = problem.hinge_gradient(slopes)
         lengths = ((point - last.point) ** 2).sum(), ((hinge_gradient - last.hinge_gradient) ** 2).sum()
         size = jnp.where(adapt, next_step_size(last.step_size, *lengths), last.step_size)
@@ -139,24 +142,23 @@ def solve_hinge(
         state = state._replace(point=symmetrize(state.point + update), optimizer=memory, probe=probe)
         return state, gradients + probe.gradient, slopes + probe.multipliers.hinge.sum() / triplets.size
 
-    def take_steps(state: _State) -> tuple[_State, Array, Array]:
-        state = state._replace(probe=state.probe._replace(step_size=state.progress.step_size))
-        return jax.lax.fori_loop(0, STEPS_PER_ROUND, step, (state, zero, zero[0, 0]))
-
     def run_round(state: _State) -> _State:
-        state, gradients, slopes = take_steps(state)
+        state = state._replace(probe=state.probe._replace(step_size=state.progress.step_size))
+        state, gradients, slopes = jax.lax.fori_loop(0, STEPS_PER_ROUND, step, (state, zero, zero[0, 0]))
         probe, progress = state.probe, state.progress
         means = gradients / STEPS_PER_ROUND, slopes / STEPS_PER_ROUND
 
         def check() -> Evidence:
-            return referee.check(state.evidence, probe.projected, probe.multipliers.l1, *means, progress.rounds)
+            return referee.check(
+                state.evidence, probe.projected, probe.multipliers.l1, *means, progress.rounds
+            )
 
         if problem.is_wide:  # a check costs as much as several steps
             due = (max_rounds - 1 - progress.rounds) % LEAST_ROUNDS_PER_CHECK == 0
             evidence = jax.lax.cond(due, check, lambda: state.evidence)
         else:
             evidence = check()
-        progress = progress.next_round(probe.multipliers, probe.step_size, means[1] if problem.is_wide else evidence.objective)
+        progress = progress.next_round(probe.multipliers, probe.step_size, evidence.objective)
         return state._replace(progress=progress, evidence=evidence)
 
     def unfinished(state: _State) -> Array:
@@ -172,7 +174,9 @@ def solve_hinge(
     if problem.is_wide and optimizer is None and max_rounds > MOST_ROUNDS_PER_CHECK:
         start, progress, evidence = factored_rounds(referee, whitened, progress, evidence, max_rounds)
     probe = Probe(start, zero, zero, none, progress.step_size, zero)
-    end = jax.lax.while_loop(unfinished, run_round, _State(start, stepper.init(start), probe, progress, evidence))
+    end = jax.lax.while_loop(
+        unfinished, run_round, _State(start, stepper.init(start), probe, progress, evidence)
+    )
     best, objective, lower_bound, history, _ = end.evidence
     converged, steps = end.evidence.proves(tol), end.progress.rounds * STEPS_PER_ROUND
     status = metric_status(triplets, best, end.point.sum() + cost.sum(), converged)
