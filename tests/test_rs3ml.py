@@ -7,6 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import jaxssl
 from jaxssl import RS3ML
+from jaxssl.solvers import hinge
 from tests import metric_reference as reference
 from tests.metric_reference import standardized, table
 from tests.reference import first_labels
@@ -205,6 +206,34 @@ def test_pure_functions_in_float32_under_jit_vmap_and_grad():
     M = 1e-3 * np.eye(6, dtype="float32")
     loss, gradient = jax.jit(jax.value_and_grad(jaxssl.triplet_loss, 1))(X, M, triplets)
     assert float(loss) == pytest.approx(1 + float((gradient * M).sum()), abs=1e-6)
+
+
+def test_a_wide_table_gets_the_bounds_of_the_narrow_solver(x64, monkeypatch):
+    random = np.random.default_rng(0)
+    y = np.arange(24) % 3
+    X = random.normal(size=(24, 130)) + 0.5 * random.normal(size=(3, 130))[y]
+    X -= X.mean(0)
+    triplets = jaxssl.label_triplets(jaxssl.class_labels(y, y >= 0, n_classes=3))
+    i, j, k = reference.all_triplets(y).T
+
+    def solve(lam1, lam2):
+        problem = jaxssl.HingeProblem(X[triplets.rows], triplets, (lam1 + lam2) * np.eye(130), lam2)
+        return jaxssl.solve_hinge.__wrapped__(problem)  # a cached program would not see the threshold change
+
+    penalties = np.array([[1.0, 0.003], [0.0, 0.1]])  # an optimum of low rank, and a sparse one
+    wide = jax.jit(lambda: jax.lax.map(lambda pair: solve(*pair), penalties))()
+    monkeypatch.setattr(hinge, "_MOST_NARROW_COLUMNS", 130)
+    narrow = jax.jit(lambda: jax.lax.map(lambda pair: solve(*pair), penalties))()
+    assert wide.converged.all()
+    assert narrow.converged.all()
+    assert (wide.lower_bound <= narrow.objective).all()
+    assert (narrow.lower_bound <= wide.objective).all()
+    for (lam1, lam2), M, objective in zip(penalties, np.asarray(wide.M), wide.objective, strict=True):
+        near, far = (((X[i] - X[other]) @ M * (X[i] - X[other])).sum(1) for other in (j, k))
+        expected = np.maximum(1 + near - far, 0).mean() + lam1 * np.trace(M) + lam2 * np.abs(M).sum()
+        assert float(objective) == pytest.approx(expected, rel=1e-10)
+        assert np.linalg.eigvalsh(M)[0] > -1e-12 * M.max()
+    assert (wide.M[1] == 0).mean() > 0.9
 
 
 def test_mined_triplets_part_classes_with_mirrored_clusters():

@@ -1,4 +1,4 @@
-"""RS3ML against metric-learn's LMNN on small tables, and against scikit-learn's NCA on large ones."""
+"""RS3ML against metric-learn's LMNN on small tables, and scikit-learn's NCA on large and wide ones."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,7 @@ from experiments.bench.harness import Comparison, Timing, Work, measure
 N_SPLITS, PEER_SPLITS = 30, 3
 GRID = {"lam1": [0.03, 0.1, 0.3], "lam2": [0.003, 0.03]}
 N_ROWS, N_LABELS, N_SCORED = 50_000, 2_000, 10_000
+WIDE_SHAPES, WIDE_LABELS, WIDE_CLASSES = [(2_000, 384), (1_000, 1_000)], 100, 20
 
 
 def rs3ml_sweep() -> Iterator[Comparison]:
@@ -38,6 +39,31 @@ def rs3ml_large() -> Iterator[Comparison]:
         yield Comparison(
             f"RS3ML: {name}, 50,000×100, 2,000 labels", ours, "NCA on the labeled rows", peer, note
         )
+
+
+def rs3ml_wide() -> Iterator[Comparison]:
+    for n, d in WIDE_SHAPES:
+        X, y = embeddings(n, d)
+        ours = measure(rs3ml_fit, X=X, y=y, n_labels=WIDE_LABELS)
+        peer = measure(nca_fit, X=X, y=y, n_labels=WIDE_LABELS, peer=True)
+        errors = [_error(fit, X, y, WIDE_LABELS, n - WIDE_LABELS) for fit in (ours, peer)]
+        note = f"1-NN error {errors[0]:.1%} against {errors[1]:.1%}"
+        work = f"RS3ML: synthetic embeddings, {n:,}×{d:,}, {WIDE_LABELS} labels"
+        yield Comparison(work, ours, "NCA on the labeled rows", peer, note)
+
+
+def embeddings(n: int, d: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of unit length whose spectrum decays, and whose topics are tighter than their classes."""
+    random = np.random.default_rng(1)
+    topics = np.arange(n) % WIDE_CLASSES + WIDE_CLASSES * random.integers(5, size=n)
+    y = topics % WIDE_CLASSES
+    X = (
+        0.4 * random.normal(size=(WIDE_CLASSES, d))[y]
+        + 0.6 * random.normal(size=(5 * WIDE_CLASSES, d))[topics]
+    )
+    X = (X + random.normal(size=(n, d))) / np.sqrt(10 + np.arange(d))
+    X = X @ np.linalg.qr(random.normal(size=(d, d)))[0]
+    return X / np.linalg.norm(X, axis=1, keepdims=True), y
 
 
 def large_tables() -> Iterator[tuple[str, tuple[np.ndarray, np.ndarray]]]:
@@ -85,17 +111,17 @@ def lmnn_loop(**tables: np.ndarray) -> Work:
     ]
 
 
-def rs3ml_fit(X: np.ndarray, y: np.ndarray) -> Work:
+def rs3ml_fit(X: np.ndarray, y: np.ndarray, n_labels: int = N_LABELS) -> Work:
     from jaxssl import RS3ML
 
-    partial = np.where(np.arange(len(y)) < N_LABELS, y, -1)
+    partial = np.where(np.arange(len(y)) < n_labels, y, -1)
     return lambda: RS3ML().fit(X, partial).components_
 
 
-def nca_fit(X: np.ndarray, y: np.ndarray) -> Work:
+def nca_fit(X: np.ndarray, y: np.ndarray, n_labels: int = N_LABELS) -> Work:
     from sklearn.neighbors import NeighborhoodComponentsAnalysis
 
-    return lambda: NeighborhoodComponentsAnalysis().fit(X[:N_LABELS], y[:N_LABELS]).components_
+    return lambda: NeighborhoodComponentsAnalysis().fit(X[:n_labels], y[:n_labels]).components_
 
 
 def _each(tables: dict[str, np.ndarray]) -> list[tuple[np.ndarray, ...]]:
@@ -103,8 +129,10 @@ def _each(tables: dict[str, np.ndarray]) -> list[tuple[np.ndarray, ...]]:
     return [tuple(tables[f"{name}_{part}"] for part in ("X", "y", "masks")) for name in names]
 
 
-def _error(fit: Timing, X: np.ndarray, y: np.ndarray) -> float:
+def _error(
+    fit: Timing, X: np.ndarray, y: np.ndarray, n_labels: int = N_LABELS, n_scored: int = N_SCORED
+) -> float:
     from sklearn.neighbors import KNeighborsClassifier
 
     Z = X @ np.transpose(fit.value)
-    return 1 - KNeighborsClassifier(1).fit(Z[:N_LABELS], y[:N_LABELS]).score(Z[-N_SCORED:], y[-N_SCORED:])
+    return 1 - KNeighborsClassifier(1).fit(Z[:n_labels], y[:n_labels]).score(Z[-n_scored:], y[-n_scored:])

@@ -1,7 +1,8 @@
 """The hinge problem by the method of multipliers, with optax steps inside and a duality gap to stop on.
 
 A round takes a few projected gradient steps on the augmented Lagrangian, moves the multipliers of the hinge
-and of the L1 penalty, and then updates the best matrix and the lower bound.
+and of the L1 penalty, and then updates the best matrix and the lower bound. A wide table begins with the
+cheaper rounds of `factored_rounds`.
 """
 
 from typing import NamedTuple
@@ -105,7 +106,9 @@ def solve_hinge(
     M is positive semidefinite and, with an L1 penalty, has exact zeros. The `optimizer` is handed the step
     of projected gradient descent in place of a gradient. That step is well scaled and vanishes only at the
     optimum, so `optax.sgd(1.0)` is plain projected descent and even Adam has the right fixed point. The
-    default adds Nesterov momentum. A step costs one d×d eigendecomposition and O(ld² + l²d).
+    default adds Nesterov momentum. A step costs one d×d eigendecomposition and O(ld² + l²d). With over
+    128 columns and the default optimizer, the steps first move a factor of about 5√d columns, at a cost of
+    O(d^2.5); full steps follow only if that does not close the gap.
 
     Its stopping rule and its zeros have no useful derivative, so differentiating it raises an error.
 

@@ -31,10 +31,9 @@ from jaxssl.solvers.triplets import excesses
 LEAST_ROUNDS_PER_CHECK, MOST_ROUNDS_PER_CHECK = 4, 16
 _RANK = 5.0  # times √d
 _PACE = 0.97  # the rounds go on while the unproved share of F has fallen by this factor in each, on average
-_BARRIER = 0.04  # the tolerances that it may cost to keep V's spare columns alive
+_BARRIER = 0.04  # about the tolerances that it costs to keep V's spare columns alive
 _PROMISE = 0.75  # the tolerances by which F may exceed the mean slope when a check is worth its time
 _DAMPING = 1.7  # times the gradient's spectral norm, which is the curvature that a short column of V meets
-_LONGEST_STEP = 1.0
 _POWER_STEPS = 4
 
 
@@ -129,7 +128,7 @@ def _round(state: _Factor, whitened: HingeProblem, basis: Basis, tol: Array) -> 
         weights = values + size * damping
         lengths = ((V - last_V) ** 2 * weights).sum(), ((pull - last_pull) ** 2 / weights).sum()
         size = jnp.where(index > 0, next_step_size(size, *lengths), size)
-        size = jnp.minimum(size, _LONGEST_STEP * values.mean() / damping)
+        size = jnp.minimum(size, values.mean() / damping)  # a larger one would only soften the L1 penalty
 
         # Without the barrier, a column could shrink so far that it took hundreds of steps to grow back.
         direction = pull + matmul(cost, V) - barrier * V / (values + barrier / damping)

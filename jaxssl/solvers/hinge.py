@@ -18,7 +18,7 @@ _FAR, _COST, _SPARSITY = 0.1, 5.0, 20.0
 _ENTRY_LIMIT, _ENTRY_DECAY = 1.0, 0.83
 _FEATURE_LIMIT, _FEATURE_DECAY = 0.05, 0.98
 _UNSUPPORTED = 30.0  # how much larger the limit is for an entry whose multiplier says that it should be zero
-MOST_NARROW_COLUMNS = 128
+_MOST_NARROW_COLUMNS = 128
 _WIDE_SPARSITY = 0.45  # times d, in place of _SPARSITY: a dense direction pays the L1 penalty about d times
 _ZEROS_SHARE = 0.25  # the tolerances that a wide table's zeros may cost
 
@@ -54,7 +54,7 @@ class HingeProblem(NamedTuple):
 
     @property
     def is_wide(self) -> bool:
-        return len(self.cost) > MOST_NARROW_COLUMNS
+        return len(self.cost) > _MOST_NARROW_COLUMNS
 
     @property
     def box(self) -> Float[Array, "d d"]:
@@ -161,15 +161,15 @@ def sparsify(
     effect = M * basis.units
     size = jnp.minimum(tol, 0.01) * jnp.minimum(2 * effect.max(), 1)
     least = size * _FEATURE_LIMIT * _FEATURE_DECAY**rounds
-    limit = size * _ENTRY_LIMIT * _ENTRY_DECAY**rounds
     # At the optimum an entry is zero unless its multiplier is at the bound of its sign.
     supported = (l1 * jnp.sign(M) >= problem.box) & (problem.box > 0)
-    if problem.is_wide:
+    if problem.is_wide:  # raising so long a diagonal is dear, so the zeros get a budget
         kept = jnp.diag(effect) > least
         spare = ~supported & (problem.box > 0) & kept & kept[:, None]
         price = (kept * jnp.diag(problem.cost / basis.units)).sum()  # of raising the kept diagonal by one
         needed = ~_within_norm(effect, spare, _ZEROS_SHARE * tol * problem.penalty(M) / price)
     else:
+        limit = size * _ENTRY_LIMIT * _ENTRY_DECAY**rounds
         needed = jnp.abs(effect) > jnp.where(supported, limit, jnp.maximum(_UNSUPPORTED * limit, least))
         kept = needed.any(1) & (jnp.diag(effect) > least)
     nonzero = (needed | jnp.eye(len(M), dtype=bool)) & kept & kept[:, None]
@@ -181,11 +181,11 @@ def sparsify(
 def _within_norm(A: Float[Array, "d d"], among: Bool[Array, "d d"], norm: Array) -> Bool[Array, "d d"]:
     """The smallest of these entries, as many as make up a matrix of about this spectral norm."""
 
-    def halve(_: Array, limit: Array) -> Array:
+    def shrink(_: Array, limit: Array) -> Array:
         longest_row = jnp.where(among & (jnp.abs(A) <= limit), A * A, 0).sum(1).max() ** 0.5
         return jnp.where(2 * longest_row > norm, 0.7 * limit, limit)  # as for entries of random signs
 
-    return among & (jnp.abs(A) <= jax.lax.fori_loop(0, 12, halve, norm / 2))
+    return among & (jnp.abs(A) <= jax.lax.fori_loop(0, 12, shrink, norm / 2))
 
 
 def stretch(problem: HingeProblem, M: Float[Array, "d d"], tol: Number) -> tuple[Array, Array]:

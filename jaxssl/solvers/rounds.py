@@ -1,4 +1,4 @@
-"""What the certified solver does between its steps: it moves the multipliers, and measures the duality gap."""
+"""What the certified solver's full and thin rounds share: multipliers, step sizes and the duality gap."""
 
 import math
 from typing import NamedTuple
