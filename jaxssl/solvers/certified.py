@@ -15,7 +15,7 @@ from jaxtyping import Array, Float
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import Number, matmul, not_differentiable, project_psd, symmetrize
-from jaxssl.solvers.factored import LEAST_ROUNDS_PER_CHECK, MOST_ROUNDS_PER_CHECK, factored_rounds
+from jaxssl.solvers.factored import LEAST_ROUNDS_PER_CHECK, factored_rounds
 from jaxssl.solvers.hinge import Basis, HingeProblem, MetricSolution, metric_status, whitening_basis
 from jaxssl.solvers.rounds import (
     FIRST_STEP,
@@ -174,7 +174,7 @@ def solve_hinge(
     history = jnp.full(max_rounds + 1, jnp.nan, zero.dtype).at[0].set(1)  # M = 0 is the first best: F(0) = 1
     evidence = Evidence(zero, one, 0 * one, history, jnp.int32(0))
     progress = Progress(none, one, FIRST_STEP / len(zero) * one, jnp.int32(0))
-    if problem.is_wide and optimizer is None and max_rounds > MOST_ROUNDS_PER_CHECK:
+    if problem.is_wide and optimizer is None and max_rounds > LEAST_ROUNDS_PER_CHECK:
         start, progress, evidence = factored_rounds(referee, whitened, progress, evidence, max_rounds)
     probe = Probe(start, zero, zero, none, progress.step_size, zero)
     end = jax.lax.while_loop(

@@ -28,11 +28,11 @@ from jaxssl.solvers.rounds import (
 )
 from jaxssl.solvers.triplets import excesses
 
-LEAST_ROUNDS_PER_CHECK, MOST_ROUNDS_PER_CHECK = 4, 16
+LEAST_ROUNDS_PER_CHECK, _MOST_ROUNDS_PER_CHECK = 4, 32
 _RANK = 5.0  # times √d
 _PACE = 0.97  # the rounds go on while the unproved share of F has fallen by this factor in each, on average
 _BARRIER = 0.04  # about the tolerances that it costs to keep V's spare columns alive
-_PROMISE = 0.75  # the tolerances by which F may exceed the mean slope when a check is worth its time
+_PROMISE = 0.7  # the tolerances by which F may exceed the mean slope when a check is worth its time
 _DAMPING = 1.7  # times the gradient's spectral norm, which is the curvature that a short column of V meets
 _POWER_STEPS = 4
 
@@ -56,10 +56,10 @@ def factored_rounds(
     rough_problem, rough_whitened, basis, tol = _cast(rough, jnp.float32)
 
     def promising(state: _Factor) -> Bool[Array, ""]:
-        """The bound is at most the mean slope, so until F nears that, a check can't end the rounds."""
+        """Once the multipliers have settled, the bound is their mean slope, a little below F."""
         U = matmul(basis.P, state.V)
-        value = stretch(rough_problem, inner(U, U), tol)[1]
-        return value <= (1 + _PROMISE * tol) * state.mean.hinge.sum() / triplets.size
+        gap = stretch(rough_problem, inner(U, U), tol)[1] * triplets.size / state.mean.hinge.sum() - 1
+        return (gap >= 0) & (gap <= _PROMISE * tol)
 
     def run_to_check(carry: tuple[_Factor, Evidence]) -> tuple[_Factor, Evidence]:
         state, evidence = carry
@@ -67,7 +67,7 @@ def factored_rounds(
 
         def unchecked(state: _Factor) -> Bool[Array, ""]:
             taken = state.progress.rounds - first
-            due = (taken >= MOST_ROUNDS_PER_CHECK) | (state.progress.rounds >= max_rounds)
+            due = (taken >= _MOST_ROUNDS_PER_CHECK) | (state.progress.rounds >= max_rounds)
             return ~due & ((taken < LEAST_ROUNDS_PER_CHECK) | ~promising(state))
 
         state = jax.lax.while_loop(unchecked, lambda state: _round(state, rough_whitened, basis, tol), state)
