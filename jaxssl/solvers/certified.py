@@ -107,8 +107,8 @@ def solve_hinge(
     of projected gradient descent in place of a gradient. That step is well scaled and vanishes only at the
     optimum, so `optax.sgd(1.0)` is plain projected descent and even Adam has the right fixed point. The
     default adds Nesterov momentum. A step costs one d×d eigendecomposition and O(ld² + l²d). With over
-    128 columns and the default optimizer, the steps first move a factor of about 5√d columns, at a cost of
-    O(d^2.5); full steps follow only if that does not close the gap.
+    128 columns and the default optimizer, the steps first move a factor of about d/4 columns, which needs
+    none; full steps follow only if that does not close the gap.
 
     Its stopping rule and its zeros have no useful derivative, so differentiating it raises an error.
 

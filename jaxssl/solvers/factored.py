@@ -29,7 +29,7 @@ from jaxssl.solvers.rounds import (
 from jaxssl.solvers.triplets import excesses
 
 LEAST_ROUNDS_PER_CHECK, _MOST_ROUNDS_PER_CHECK = 4, 32
-_RANK = 5.0  # times √d
+_LEAST_RANK = 64
 _PACE = 0.97  # the rounds go on while the unproved share of F has fallen by this factor in each, on average
 _BARRIER = 0.04  # about the tolerances that it costs to keep V's spare columns alive
 _PROMISE = 0.7  # the tolerances by which F may exceed the mean slope when a check is worth its time
@@ -98,7 +98,7 @@ def factored_rounds(
 def _start(whitened: HingeProblem, progress: Progress) -> _Factor:
     """V takes the directions in which F falls fastest from M = 0, where every triplet has the slope one."""
     points, triplets, cost, _ = whitened
-    rank = min(16 * round(_RANK * math.sqrt(len(cost)) / 16), len(cost))
+    rank = max(16 * math.ceil(len(cost) / 64), _LEAST_RANK)  # a quarter of d, in sizes that multiply fast
     slopes = ((triplets.near >= 0)[:, :, None] & (triplets.far >= 0)[:, None]).astype(points.dtype)
     axes = lapack.eigh(whitened.hinge_gradient(slopes) + cost)[1]
     V = axes[:, :rank] / math.sqrt(rank)
