@@ -85,10 +85,19 @@ class Lagrangian(NamedTuple):
         return probe.step_size * value + (residual * (residual / 2 + point - probe.point)).sum()
 
 
+class _Totals(NamedTuple):
+    """Sums over the steps since the last check."""
+
+    gradient: Float[Array, "d d"]
+    mean_slope: Float[Array, ""]
+    weight: Float[Array, ""]
+
+
 class _State(NamedTuple):
     point: Float[Array, "d d"]
     optimizer: optax.OptState
     probe: Probe
+    totals: _Totals
     progress: Progress
     evidence: Evidence
 
@@ -132,8 +141,7 @@ def solve_hinge(
     whitened = HingeProblem(matmul(points, basis.P), triplets, basis.pull_back(cost), sparsity)
     referee = Referee(problem, basis, tol, *lapack.eigh(whitened.cost))
 
-    def step(index: Array, carry: tuple[_State, Array, Array]) -> tuple[_State, Array, Array]:
-        state, gradients, slopes = carry
+    def step(index: Array, state: _State) -> _State:
         lagrangian = Lagrangian(whitened, basis, state.progress.multipliers, state.progress.width)
         # New multipliers change the gradient, so a round's first step says nothing about curvature.
         probe = lagrangian.probe(state.point, state.probe, index > 0)
@@ -142,27 +150,34 @@ def solve_hinge(
             merit = lambda N: lagrangian.merit(N, probe)  # noqa: E731
             extras = {"value": merit(state.point), "grad": residual, "value_fn": merit}
         update, memory = stepper.update(residual, state.optimizer, state.point, **extras)
-        state = state._replace(point=symmetrize(state.point + update), optimizer=memory, probe=probe)
-        return state, gradients + probe.gradient, slopes + probe.multipliers.hinge.sum() / triplets.size
+        # Weighted by their steps' sizes, the gradients' swings cancel.
+        weight = probe.step_size if problem.is_wide else one
+        seen = _Totals(probe.gradient, probe.multipliers.hinge.sum() / triplets.size, one)
+        totals = optax.tree.add_scale(state.totals, weight, seen)
+        return state._replace(
+            point=symmetrize(state.point + update), optimizer=memory, probe=probe, totals=totals
+        )
+
+    def check(state: _State) -> _State:
+        probe, (gradient, mean_slope, weight) = state.probe, state.totals
+        means = gradient / weight, mean_slope / weight
+        evidence = referee.check(
+            state.evidence, probe.projected, probe.multipliers.l1, *means, state.progress.rounds
+        )
+        return state._replace(totals=no_totals, evidence=evidence)
 
     def run_round(state: _State) -> _State:
         state = state._replace(probe=state.probe._replace(step_size=state.progress.step_size))
-        state, gradients, slopes = jax.lax.fori_loop(0, STEPS_PER_ROUND, step, (state, zero, zero[0, 0]))
-        probe, progress = state.probe, state.progress
-        means = gradients / STEPS_PER_ROUND, slopes / STEPS_PER_ROUND
-
-        def check() -> Evidence:
-            return referee.check(
-                state.evidence, probe.projected, probe.multipliers.l1, *means, progress.rounds
-            )
-
+        state = jax.lax.fori_loop(0, STEPS_PER_ROUND, step, state)
         if problem.is_wide:  # a check costs as much as several steps
-            due = (max_rounds - 1 - progress.rounds) % LEAST_ROUNDS_PER_CHECK == 0
-            evidence = jax.lax.cond(due, check, lambda: state.evidence)
+            due = (max_rounds - 1 - state.progress.rounds) % LEAST_ROUNDS_PER_CHECK == 0
+            state = jax.lax.cond(due, check, lambda state: state, state)
         else:
-            evidence = check()
-        progress = progress.next_round(probe.multipliers, probe.step_size, evidence.objective)
-        return state._replace(progress=progress, evidence=evidence)
+            state = check(state)
+        probe, objective = state.probe, state.evidence.objective
+        return state._replace(
+            progress=state.progress.next_round(probe.multipliers, probe.step_size, objective)
+        )
 
     def unfinished(state: _State) -> Array:
         return ~state.evidence.proves(tol) & (state.progress.rounds < max_rounds) & (triplets.size > 0)
@@ -177,9 +192,9 @@ def solve_hinge(
     if problem.is_wide and optimizer is None and max_rounds > LEAST_ROUNDS_PER_CHECK:
         start, progress, evidence = factored_rounds(referee, whitened, progress, evidence, max_rounds)
     probe = Probe(start, zero, zero, none, progress.step_size, zero)
-    end = jax.lax.while_loop(
-        unfinished, run_round, _State(start, stepper.init(start), probe, progress, evidence)
-    )
+    no_totals = _Totals(zero, 0 * one, 0 * one)
+    state = _State(start, stepper.init(start), probe, no_totals, progress, evidence)
+    end = jax.lax.while_loop(unfinished, run_round, state)
     best, objective, lower_bound, history, _ = end.evidence
     converged, steps = end.evidence.proves(tol), end.progress.rounds * STEPS_PER_ROUND
     status = metric_status(triplets, best, end.point.sum() + cost.sum(), converged)
