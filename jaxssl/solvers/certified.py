@@ -15,6 +15,7 @@ from jaxtyping import Array, Float
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import Number, matmul, not_differentiable, project_psd, symmetrize
+from jaxssl.numerics.status import Status
 from jaxssl.solvers.factored import LEAST_ROUNDS_PER_CHECK, factored_rounds
 from jaxssl.solvers.hinge import Basis, HingeProblem, MetricSolution, metric_status, whitening_basis
 from jaxssl.solvers.rounds import (
@@ -198,4 +199,5 @@ def solve_hinge(
     best, objective, lower_bound, history, _ = end.evidence
     converged, steps = end.evidence.proves(tol), end.progress.rounds * STEPS_PER_ROUND
     status = metric_status(triplets, best, end.point.sum() + cost.sum(), converged)
+    converged &= status != Status.NOT_FINITE  # the hinge of a NaN can come out as zero
     return MetricSolution(best, objective, lower_bound, converged, history, steps, status)
