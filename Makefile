@@ -6,7 +6,8 @@ PYTHON3 ?= python3
 VENV ?= .venv
 PYTHON := $(VENV)/bin/python
 ENV := $(VENV)/installed-dev
-PYTEST := $(PYTHON) -m pytest -n 2 --dist loadgroup
+# With more BLAS threads, the two test processes would spend their time waiting for each other.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(PYTHON) -m pytest -n 2 --dist loadgroup
 PEERS_PYTHON := .venv-peers/bin/python
 PEERS_ENV := .venv-peers/installed
 

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from jaxssl.estimators.coding import Targets, read_targets, require_two_classes, weighted
 from jaxssl.estimators.inputs import Table, check_graph, check_rows, warn_unreached
 from jaxssl.estimators.padding import LabelSizes, Padding
-from jaxssl.estimators.resources import all_devices, in_float64, require_memory, to_numpy
+from jaxssl.estimators.resources import all_devices, few_blas_threads, in_float64, require_memory, to_numpy
 from jaxssl.estimators.reuse import reusing
 from jaxssl.estimators.settings import OWN_SETTINGS, checked_settings, with_all_settings
 from jaxssl.methods.models import without_by_products
@@ -134,7 +134,7 @@ class Estimator(BaseEstimator):
             "graph": padding.graph(graph),
         }
         mesh = all_devices(ROWS) if n >= _ROWS_WORTH_SHARING else None
-        with in_float64(mesh), _showing_steps(type(self).__name__), reusing(self) as put:
+        with in_float64(mesh), few_blas_threads(n), _showing_steps(type(self).__name__), reusing(self) as put:
             if targets is not None:
                 targets, weights = weighted(targets, sample_weight)
                 columns = [

@@ -1,6 +1,7 @@
 """The memory and the devices that a job may use."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -9,9 +10,11 @@ import jax
 import numpy as np
 import psutil
 from jax.sharding import Mesh, PartitionSpec
+from threadpoolctl import ThreadpoolController
 
 from jaxssl.numerics.programs import require_same_process
 
+SHORT_TABLE = 1024
 _OWN_GROUPS, _GROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # For cgroups of version 2 and 1: the file of the limit, and the line of memory.stat that can't be reclaimed.
 _GROUP_FILES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
@@ -57,6 +60,18 @@ def in_float64(mesh: Mesh | None = None) -> Iterator[None]:
     require_same_process()
     with jax.enable_x64(), jax.set_mesh(mesh):
         yield
+
+
+def few_blas_threads(n_rows: int) -> contextlib.AbstractContextManager:
+    """After each factorization, BLAS's idle threads spin for a while on the cores that XLA then needs."""
+    blas, usual = _blas()
+    return blas.limit(limits=1 if n_rows <= SHORT_TABLE else max(usual // 2, 1))
+
+
+@functools.cache
+def _blas() -> tuple[ThreadpoolController, int]:
+    blas = ThreadpoolController().select(user_api="blas")
+    return blas, min((library["num_threads"] for library in blas.info()), default=1)
 
 
 def to_numpy(tree: Any) -> Any:

@@ -1,5 +1,6 @@
 """Sweeping an estimator by mapping its `fit_*` function over the grid, so that cells share work."""
 
+import contextlib
 import dataclasses
 from typing import Any
 
@@ -12,7 +13,7 @@ from jaxssl.estimators.coding import Targets
 from jaxssl.estimators.inputs import Table, check_table, warn_unreached
 from jaxssl.estimators.kinds import MetricGraphClassifier
 from jaxssl.estimators.padding import LabelSizes, Padding
-from jaxssl.estimators.resources import in_float64
+from jaxssl.estimators.resources import SHORT_TABLE, few_blas_threads, in_float64
 from jaxssl.estimators.settings import checked, checked_settings
 from jaxssl.methods.models import ELMModel, KernelMachine
 from jaxssl.numerics.compiled import keyword_only
@@ -74,7 +75,11 @@ def sweep_function(job: Job, cells: Cells, memory_budget: int) -> None:
                 for grid in grids(_cell, arrays, fixed, memory_budget=memory_budget, one_by_one=one_by_one):
                     job.estimator._require_memory(grid.peak_bytes, X)
                     planned.append((grid, members, at))
-    with in_float64():
+    # A long table's one large factorization is most of a sweep, and gains from every thread.
+    with (
+        in_float64(),
+        few_blas_threads(X.shape[0]) if X.shape[0] <= SHORT_TABLE else contextlib.nullcontext(),
+    ):
         for each in planned:
             _fill(job, cells, *each)
 
