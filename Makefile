@@ -8,6 +8,7 @@ PYTHON := $(VENV)/bin/python
 ENV := $(VENV)/installed-dev
 # With more BLAS threads, the two test processes would spend their time waiting for each other.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(PYTHON) -m pytest -n 2 --dist loadgroup
+EXPERIMENTS_ENV := $(VENV)/installed-experiments
 PEERS_PYTHON := .venv-peers/bin/python
 PEERS_ENV := .venv-peers/installed
 
@@ -42,6 +43,10 @@ $(VENV)/installed: pyproject.toml | $(PYTHON)
 $(ENV): pyproject.toml | $(PYTHON)
 	$(PYTHON) -m pip install --quiet --editable '.[dev]'
 	touch $@ $(VENV)/installed
+
+$(EXPERIMENTS_ENV): $(ENV)
+	$(PYTHON) -m pip install --quiet --editable '.[experiments]'
+	touch $@
 
 # metric-learn needs an older scikit-learn than jaxssl does, so the peers live apart.
 $(PEERS_ENV): experiments/peers.txt

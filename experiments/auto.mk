@@ -1,7 +1,12 @@
 .PHONY: compare
 
-compare: results/compare/done ## AutoClassifier beside scikit-learn and graphlearning, and its report against the truth
+COMPARE_INPUTS := $(wildcard experiments/auto*.py) experiments/raw_tables.py experiments/report.py \
+	$(shell find $(addprefix jaxssl/,numerics features frames methods estimators datasets) -name '*.py')
 
-results/compare/done: $(wildcard experiments/auto*.py) experiments/report.py \
-		$(shell find $(addprefix jaxssl/,numerics features frames methods estimators datasets) -name '*.py') | $(ENV) $(PEERS_ENV)
+compare: results/compare/done results/compare-tables/done ## AutoClassifier and AutoRegressor beside other libraries
+
+results/compare/done: $(COMPARE_INPUTS) | $(ENV) $(PEERS_ENV)
 	$(PYTHON) -m experiments.auto
+
+results/compare-tables/done: $(COMPARE_INPUTS) | $(EXPERIMENTS_ENV) $(PEERS_ENV)
+	$(PYTHON) -m experiments.auto_tables

@@ -1,7 +1,7 @@
 """`AutoClassifier` beside scikit-learn and graphlearning, and whether its report can be believed."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -126,20 +126,33 @@ def first_labels(name: str, X: np.ndarray, y: np.ndarray) -> Iterator[dict]:
         yield {"data set": name, "draw": draw, "30 random": drawn, "30 advised": advised}
 
 
-def run(report: Report, experiment: Callable, names: list[str]) -> pd.DataFrame:
+def run(
+    report: Report,
+    experiment: Callable,
+    names: Iterable[str],
+    load: Callable = datasets.load,
+    title: str = "",
+) -> pd.DataFrame:
     records = []
-    for name, (X, y) in report.datasets(names):
+    for name, (X, y) in report.datasets(names, load):
         records += experiment(name, X, y)
     frame = pd.DataFrame(records)
+    if frame.empty:
+        return frame
     frame = frame.set_index(list(frame.columns[: frame.columns.get_loc("draw") + 1]))
-    report.raw(experiment.__name__, xr.Dataset.from_dataframe(frame.astype(float)))
+    report.raw(title or experiment.__name__, xr.Dataset.from_dataframe(frame.astype(float)))
     return 100 * frame.groupby(frame.index.names[:-1], sort=False).mean()
+
+
+def with_best_rival(errors: pd.DataFrame) -> pd.DataFrame:
+    """Our errors are the first column."""
+    return errors.assign(**{"best rival (oracle)": errors.iloc[:, 1:].min(axis=1)})
 
 
 def text(table: pd.DataFrame, *, mean: bool = True) -> pd.DataFrame:
     if mean:
         table = pd.concat([table, table.mean().to_frame("mean").T]).rename_axis(table.index.name)
-    return table.map("{:.1f}".format)
+    return table.map("{:.1f}".format, na_action="ignore").fillna("")
 
 
 def main() -> None:
@@ -150,7 +163,7 @@ def main() -> None:
     errors = table.loc[:, OURS:"Poisson"]
     best = errors.drop(columns=OURS).min(axis=1)
     caption = f"Error (%) on the unlabeled rows, with five labels for each class; mean of {DRAWS} draws."
-    report.table("errors", text(errors.assign(**{"best rival (oracle)": best})), caption)
+    report.table("errors", text(with_best_rival(errors)), caption)
     honesty = errors[[OURS]].set_axis(["error"], axis=1).join(table.loc[:, "new rows":])
     report.table("honesty", text(honesty), "The same fits: new rows, and the report against the truth (%).")
     figure, ax = plt.subplots(figsize=(6, 4.5), layout="constrained")
@@ -161,7 +174,6 @@ def main() -> None:
     table = run(report, beside_supervised, FURTHER).groupby("labeling", sort=False).mean()
     report.table("labelings", text(table, mean=False), "Error (%) with other labelings; mean over data sets.")
     report.table("advice", text(run(report, advice, FURTHER)), "Error (%) after labeling more rows.")
-    report.table("first", text(run(report, first_labels, FURTHER)), "Error (%) from the first 30 labels.")
     report.finish()
 
 

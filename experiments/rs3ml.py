@@ -49,6 +49,7 @@ def main() -> None:
     comparison(report, data)
     ablation(report, data)
     sparsity(report, data)
+    with_sselm(report, data)
     report.finish()
 
 
@@ -99,6 +100,21 @@ def ablation(report: Report, data: dict) -> None:
     caption = "What each change adds to RS3ML's error, in points, with a paired 95% interval."
     report.table("ablation-paired", paired_intervals(errors, "RS3ML"), caption)
     bars(report, "ablation", errors)
+
+
+def with_sselm(report: Report, data: dict) -> None:
+    """The two methods together: SS-ELM's graph is built in RS3ML's metric."""
+    methods = {
+        "SS-ELM on RS3ML": jaxssl.SSELMClassifier(metric=jaxssl.RS3ML(), C=1e4, lam=100),
+        "SS-ELM": jaxssl.SSELMClassifier(C=1e4, lam=100),
+        "1-NN on RS3ML": jaxssl.RS3ML(),
+    }
+    with warnings.catch_warnings(action="ignore", category=jaxssl.UnreachedRowsWarning):
+        errors = with_mean(stack({name: swept(model, {}, data) for name, model in methods.items()}, "method"))
+    report.raw("sselm", errors)
+    report.table("sselm", mean_and_spread(errors), "Error in % with C = 10⁴ and lam = 100.")
+    caption = "Each error less that of SS-ELM on RS3ML, with a paired 95% interval."
+    report.table("sselm-paired", paired_intervals(errors, "SS-ELM on RS3ML"), caption)
 
 
 def sparsity(report: Report, data: dict) -> None:

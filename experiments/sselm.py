@@ -11,6 +11,7 @@ from sklearn.linear_model import Ridge
 from sklearn.svm import SVC
 
 import jaxssl
+from experiments import wrappers
 from experiments.report import Report, mean_and_spread, paired_intervals, stack
 from jaxssl import plots
 
@@ -44,6 +45,7 @@ def methods(task: Task, decades: np.ndarray = DECADES) -> dict[str, tuple[Any, d
     """Each method with its grid. Add a line here to put your own in every table."""
     graph = {"n_neighbors": task.n_neighbors, "laplacian_power": task.laplacian_power, "weighting": "binary"}
     hidden = {"n_hidden": task.n_hidden, "standardize": False}
+    metric = jaxssl.RS3ML(penalty="trace")  # on pixels, zeros in M would mean little, and they take longer
     both = {"lam": decades, "C": decades}
     return {
         "SVM": (SVC(), {"C": [0.1, 1, 10, 100]}),
@@ -52,6 +54,9 @@ def methods(task: Task, decades: np.ndarray = DECADES) -> dict[str, tuple[Any, d
         "LapRLS": (jaxssl.LapRLS(standardize=False, **graph), both),
         "LapSVM": (jaxssl.LapSVM(standardize=False, **graph), both),
         "SS-ELM": (jaxssl.SSELMClassifier(**hidden, **graph), both),
+        "SS-ELM on RS3ML": (jaxssl.SSELMClassifier(**hidden, **graph, metric=metric), both),
+        "LDS": (jaxssl.LDS(standardize=False), {}),
+        "Poisson": (jaxssl.Poisson(standardize=False), {}),
     }
 
 
@@ -104,7 +109,7 @@ def classification(report: Report) -> None:
     for name, (X, y, splits) in report.datasets(TASKS, load):
         results = {
             method: jaxssl.sweep(model, X, y, splits, grid)
-            for method, (model, grid) in methods(TASKS[name]).items()
+            for method, (model, grid) in (methods(TASKS[name]) | wrappers.CLASSIFIERS).items()
         }
         errors[name] = stack({method: by_validation(result) for method, result in results.items()}, "method")
         grids[name] = results["SS-ELM"]
@@ -123,7 +128,7 @@ def classification(report: Report) -> None:
         "Test error less SS-ELM's, with 95% intervals.",
     )
 
-    figure, ax = plt.subplots(figsize=(9, 3.6), layout="constrained")
+    figure, ax = plt.subplots(figsize=(12, 4), layout="constrained")
     plots.method_comparison(percent(table), "dataset", ax=ax)
     report.figure("errors", figure)
     shown = [name for name in grids if not TASKS[name].binary]
@@ -183,7 +188,9 @@ def regression(report: Report) -> None:
         "ELM": (jaxssl.ELMRegressor(), {"C": DECADES}),
         "SS-ELM": (jaxssl.SSELMRegressor(), {"lam": DECADES, "C": DECADES}),
     }
-    errors = tuned(candidates, X, y, cross_validation(np.zeros(len(y)), 50, len(y) // FOLDS))
+    errors = tuned(
+        candidates | wrappers.REGRESSORS, X, y, cross_validation(np.zeros(len(y)), 50, len(y) // FOLDS)
+    )
     report.raw("regression", errors)
     table = mean_and_spread(errors.to_dataarray("rows"), columns="rows", scale=1).rename(
         columns=lambda name: name.removesuffix("_error")

@@ -16,9 +16,10 @@ SUPERVISED = ("SVM", "ELM")
 
 
 def seconds(name: str, X: np.ndarray, y: np.ndarray, splits: jaxssl.Splits) -> dict[str, float]:
-    """The least of three fits on the first split, at the default C and lam; so, without compilation."""
+    """The least of three fits on the first split, at one C and lam; so, without compilation."""
     partial, times = np.where(splits.labeled[0], y, -1), {}
-    for method, (model, _) in methods(TASKS[name]).items():
+    for method, (model, grid) in methods(TASKS[name]).items():
+        model.set_params(**{"C": 1e4, "lam": 100} if "lam" in grid else {})
         rows = splits.labeled[0] if method in SUPERVISED else splits.training[0]
         times[method] = min(
             timeit.repeat(functools.partial(model.fit, X[rows], partial[rows]), number=1, repeat=3)

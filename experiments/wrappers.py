@@ -1,7 +1,7 @@
 """Co-training, tri-training and Coreg from sslearn, as name → (estimator, grid) for `jaxssl.sweep`.
 
-Choosing from the grids needs validation rows. scikit-learn does not recognize sslearn's estimators as
-classifiers or regressors, so each is given the tags that say so.
+scikit-learn does not recognize sslearn's estimators as classifiers or regressors, so each is given the tags
+that say so.
 """
 
 from typing import Any, Self
@@ -60,11 +60,11 @@ class _Coreg(wrapper.CoReg):
 CLASSIFIERS = {
     "co-training": (
         make_pipeline(StandardScaler(), _CoTraining(LogisticRegression(), max_iterations=10, random_state=0)),
-        {"_cotraining__base_estimator__C": [0.1, 10.0]},
+        {},
     ),
     "tri-training": (
-        _TriTraining(DecisionTreeClassifier(random_state=0), random_state=0),
-        {"base_estimator__max_features": ["sqrt", None]},
+        _TriTraining(DecisionTreeClassifier(max_features="sqrt", random_state=0), random_state=0),
+        {},
     ),
 }
 REGRESSORS = {

@@ -9,8 +9,8 @@ from sklearn.linear_model import Ridge
 
 from jaxssl import SparseMatrix, class_labels, fit_auto
 from jaxssl.estimators.auto_report import _compare
-from jaxssl.methods.auto.bases import center, fit_kernels
-from jaxssl.methods.auto.calibration import calibrate
+from jaxssl.methods.auto.bases import center, fit_graph, fit_kernels
+from jaxssl.methods.auto.calibration import calibrate_runs
 from jaxssl.methods.auto.folds import N_FOLDS, make_folds
 from jaxssl.methods.auto.members import fit_members
 from jaxssl.methods.auto.views import STANDARDIZED, survey
@@ -45,10 +45,10 @@ def test_a_rare_category_is_not_blown_up():
 def test_the_five_kernels():
     X, y = reference.blobs()
     sample, folds = survey(X), folds_of(X, reference.first_labels(y, [1, 5, 10]), 20)
-    values = np.asarray(fit_kernels(sample, folds).values[0, :, :60, :16])
+    values = np.asarray(fit_kernels(fit_graph(sample, 0), folds, 0).values[:, :60, :16])
 
-    Z, power = np.asarray(sample.coordinates[0]), np.linalg.matrix_power
-    D, rows = cdist(Z, Z), np.argsort(sample.rows)[folds.rows[:16]]
+    Z, power = np.asarray(sample.coordinates[0, :60]), np.linalg.matrix_power
+    D, rows = cdist(Z, Z), np.argsort(sample.rows[:60])[folds.rows[:16]]
     kth = np.sort(D, 1)[:, 10:11]
     links = (kth >= D) * np.exp(-4 * (D / kth) ** 2)
     W = (links + links.T) / 2 - np.eye(60)
@@ -103,7 +103,7 @@ def test_calibration_recovers_a_planted_slope_and_class_shares(drawn_at_random):
     scores = np.eye(3)[y] + random.normal(0, 0.5, (2500, 3))  # the true slope is 1/0.5²
     folds = folds_of(scores, np.where(np.arange(2500) < 1000, -1, y), 1500)
     runs = np.stack([np.concatenate([scores[:1000], scores[folds.rows]])] * (N_FOLDS + 1))
-    calibration, estimated = jax.jit(calibrate)(runs, np.ones(1000, bool), folds)
+    calibration, estimated = jax.jit(calibrate_runs)(runs, np.ones(1000, bool), folds)
     assert calibration.slope[-1] == pytest.approx(4, rel=0.2)
     np.testing.assert_allclose(
         [jax.nn.softmax(calibration.offsets[-1]), estimated[-1]], [shares] * 2, atol=0.08

@@ -23,6 +23,7 @@ RANDOM = np.random.default_rng(0)
 X, NOISE = RANDOM.normal(size=(400, 12)), RANDOM.normal(size=400)
 X[:, 10], X[:, 11] = X[:, 10] > 1.8, np.exp(X[:, 11])  # a rare category and a skewed amount
 Y = 2 * X[:, 0] + np.sin(2 * X[:, 1]) + 0.3 * NOISE
+PADDED = np.pad(X, ((0, 0), (0, 4)))  # as the estimator's model takes it
 
 
 def fit(y=Y, X=X, count=30):
@@ -44,7 +45,7 @@ usual = functools.cache(fit)
 
 def test_predictions_equal_an_average_of_scikit_learns_processes(x64):
     model = usual().model_
-    views = np.asarray(model.views(X))
+    views = np.asarray(model.views(PADDED))
     views = (views - views[:, :30].mean(1, keepdims=True)) * model.mixture.factors[:, None]
     middle, width = (Y[:30].max() + Y[:30].min()) / 2, np.ptp(Y[:30])
     bends = np.array(processes.BENDS)
@@ -67,7 +68,7 @@ def test_predictions_equal_an_average_of_scikit_learns_processes(x64):
 
 
 def test_the_views_follow_ranks_and_do_not_blow_up_a_rare_category(x64):
-    standardized, ranked = np.asarray(usual().model_.views(X))
+    standardized, ranked = np.asarray(usual().model_.views(PADDED))
     assert np.ptp(standardized[:, 10]) == pytest.approx(2) and standardized[:, 0].std() == pytest.approx(
         1, 0.01
     )

@@ -26,7 +26,7 @@ def folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     state = tmp_path_factory.mktemp("state")
     monkeypatch.setattr("platformdirs.user_state_path", lambda name: state / name)
-    for module in ("cache", "predict", "demo"):
+    for module in ("cache", "predict"):
         monkeypatch.setattr(f"jaxssl.cli.{module}.keep_compilations", lambda: None)
     return tmp_path
 
@@ -300,40 +300,14 @@ def test_help_imports_nothing_heavy():
 def test_compilations_are_kept_only_in_a_private_folder(folder, monkeypatch):
     monkeypatch.undo()
     monkeypatch.setattr(cache.platformdirs, "user_cache_path", lambda name: folder / name)
-    settings = {}
-    monkeypatch.setattr(warnings, "showwarning", warnings.showwarning)
-    monkeypatch.setattr(cache.jax.config, "update", settings.__setitem__)
-    monkeypatch.setattr(type(cache.jax.config), "values", {"jax_compilation_cache_dir": None})
+    monkeypatch.setattr(cache.programs, "store", None)
     cache.keep_compilations()
     compiled = folder / "jaxssl" / "compiled"
-    assert (settings.pop("jax_compilation_cache_dir"), compiled.stat().st_mode & 0o777) == (
-        str(compiled),
-        0o700,
-    )
+    assert cache.programs.store is not None and compiled.stat().st_mode & 0o777 == 0o700
     compiled.chmod(0o777)
+    cache.programs.store = None
     cache.keep_compilations()
-    assert "jax_compilation_cache_dir" not in settings
-
-
-def test_a_cache_entry_that_was_cut_short_is_replaced_in_silence(folder):
-    code = """if True:
-        import pathlib, jax
-        from jaxssl.cli import cache
-        cache.platformdirs.user_cache_path = pathlib.Path
-        cache.keep_compilations()
-        def compile():
-            jax.clear_caches()
-            jax.jit(abs)(1.0)
-        compile()
-        (entry,) = pathlib.Path("jaxssl/compiled").glob("*-cache")
-        entry.write_bytes(entry.read_bytes()[:20])
-        compile()
-        print(entry.stat().st_size)"""
-    settings = {"PYTHONPATH": os.path.dirname(jaxssl.__path__[0]), "JAX_COMPILATION_CACHE_DIR": ""}
-    done = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, env=os.environ | settings
-    )
-    assert "cache" not in done.stderr and int(done.stdout) > 20
+    assert cache.programs.store is None
 
 
 def test_the_demo(monkeypatch, capsys):

@@ -42,7 +42,9 @@ def test_poisson_solves_each_part_of_a_graph_by_itself():
         scores = jaxssl.Poisson().fit(X, PARTIAL, graph=graph).decision_function(X)
     mixed = part == 0
     np.testing.assert_allclose(scores[mixed], poisson(graph[mixed][:, mixed], Y[mixed]), atol=1e-6)
-    assert (scores[part == 1] == [1, 0, 0]).all() and not scores[part == 2].any()
+    means = Y.T @ X / Y.sum(0)[:, None]
+    nearest = cdist(X[part == 2], means, "seuclidean", V=X.var(0)).argmin(1)
+    assert (scores[part == 1] == [1, 0, 0]).all() and (scores[part == 2] == np.eye(3)[nearest]).all()
 
 
 def test_a_new_row_is_answered_by_its_five_nearest():

@@ -41,14 +41,17 @@ def test_an_optimizer_is_left_out_and_missed_only_by_another_fit(tmp_path):
         model.fit(X, CLASSES)
 
 
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-def test_a_table_model(folder, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "model", sorted(SAVED.glob("*/*.model")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_a_table_model(model, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("jaxssl.cli.predict.keep_compilations", lambda: None)
-    output = tmp_path / "out.csv"
-    assert (
-        main(["predict", str(folder / "table.model"), str(folder / "table.csv"), f"--output={output}"]) == 0
-    )
-    assert pd.read_csv(output)["predicted"].equals(pd.read_csv(folder / "labeled.csv")["predicted"])
+    table, answers = ("table", "labeled") if model.stem == "table" else ("notes", model.stem)
+    output, expected = tmp_path / "out.csv", pd.read_csv(model.with_name(f"{answers}.csv"))
+    status = main(["predict", str(model), str(model.with_name(f"{table}.csv")), f"--output={output}"])
+    if "Can't fetch the text model" in capsys.readouterr().err:
+        pytest.skip("the text model can't be downloaded here")
+    assert status == 0 and pd.read_csv(output)["predicted"].equals(expected["predicted"])
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)

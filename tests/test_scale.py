@@ -70,10 +70,11 @@ from tests import reference
 
 X, y = reference.blobs(6500, d=6)
 partial = reference.first_labels(y, 5)
-model = jaxssl.SSELMClassifier(n_hidden=800, weighting="binary", normalize_laplacian=False).fit(X, partial)
+model = jaxssl.SSELMClassifier(n_hidden=800, lam=100, weighting="binary", normalize_laplacian=False)
+model.fit(X, partial)
 W = kneighbors_graph(X / X.std(0), 10)
 L, H = sp.csgraph.laplacian(W.maximum(W.T)).tocsr(), model.hidden_features(X)
-expected = H @ reference.sselm(H, L, *reference.class_system(partial), model.C, model.lam)
+expected = H @ reference.sselm(H, L, *reference.class_system(partial), model.C_, model.lam_)
 np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-6)
 result = jaxssl.sweep(model, X, y, jaxssl.Splits(partial >= 0), {"lam": [1, 100]})["unlabeled_error"]
 assert result.sel(lam=100) == np.mean((expected.argmax(1) != y)[partial < 0])
@@ -120,27 +121,29 @@ def test_a_checkpoint_from_other_work_is_refused_and_kept(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")
-def test_compiled_code_is_dropped_before_the_memory_maps_run_out():
+def test_compiled_code_is_dropped_before_the_memory_maps_run_out_but_not_the_users_own():
     script = """
-import numpy as np, jaxssl
-from jaxssl.numerics import compiled
+import jax, numpy as np, jaxssl
+from jaxssl.numerics import programs
 
 def maps_after_fit(n):
     jaxssl.ELMClassifier(n_hidden=5).fit(np.random.default_rng(0).normal(size=(n, n)), np.arange(n) % 2)
     return len(open("/proc/self/maps").readlines())
 
-first, *_, full = map(maps_after_fit, (10, 11, 12, 13))
-compiled._USABLE_MAPS, compiled._PROGRAMS_PER_CHECK = 0, 1
-assert maps_after_fit(14) < (first + full) / 2
-
-def maps_after_sweep(n_splits):
-    y = np.arange(12) % 2
-    jaxssl.sweep(jaxssl.ELMClassifier(n_hidden=5), np.eye(12), y, jaxssl.few_label_splits(y, 2, n_splits))
+def maps_after_sweep(n):
+    y = np.arange(n) % 2
+    jaxssl.sweep(jaxssl.ELMClassifier(n_hidden=5), np.eye(n), y, jaxssl.few_label_splits(y, 2, 2))
     return len(open("/proc/self/maps").readlines())
 
-compiled._USABLE_MAPS = 1
-first, *_, full = map(maps_after_sweep, (2, 3, 4))
-compiled._USABLE_MAPS = 0
-assert maps_after_sweep(5) < (first + full) / 2
+own, compiled = jax.jit(lambda x: x + 1), []
+own(1.0)
+for maps_after in maps_after_fit, maps_after_sweep:
+    programs._USABLE_MAPS = 1
+    first, *_, full = map(maps_after, (10, 11, 12, 13))
+    programs._USABLE_MAPS, programs._PROGRAMS_PER_CHECK = 0, 1
+    assert maps_after(14) < (first + full) / 2
+jax.monitoring.register_event_duration_secs_listener(lambda *event, **_: compiled.append(event))
+own(1.0)
+assert not compiled
 """
     subprocess.run([sys.executable, "-c", script], check=True)

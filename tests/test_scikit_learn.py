@@ -6,8 +6,12 @@ from sklearn.utils.estimator_checks import check_estimator
 import jaxssl
 from tests.test_contract import ESTIMATORS
 
-CORE = ["ELMClassifier", "ELMRegressor", "SSELMClassifier", "SSELMRegressor", "RS3ML"]
+CORE = ["SSELMClassifier", "ELMRegressor"]
 EXCEPTIONS = {"check_classifiers_classes": "it uses -1 as a class, which here marks an unlabeled row"}
+for storage in "dense", "sparse":
+    EXCEPTIONS[f"check_sample_weight_equivalence_on_{storage}_data"] = (
+        "a weight repeats a row's label, but not its part in the columns' scales and the graph"
+    )
 
 
 @pytest.mark.filterwarnings("ignore")

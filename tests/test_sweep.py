@@ -18,7 +18,6 @@ from sklearn.svm import SVC
 
 import jaxssl
 from jaxssl import Splits, SSELMClassifier, Status, sweep
-from jaxssl.sweeps import checkpoints
 from tests import reference
 
 X, y = reference.blobs(gap=1.5)
@@ -206,10 +205,11 @@ def test_grid_map_labels_the_results_of_any_function():
 
 
 def test_long_work_shows_a_progress_bar(monkeypatch, capsys):
-    monkeypatch.setattr(checkpoints, "_SECONDS_BEFORE_BAR", 0)
+    monkeypatch.setattr("jaxssl.progress._QUIET_SECONDS", 0)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     for progress in (True, False):
-        sweep(SVC(), X, y, SPLITS, progress=progress)
-        assert ("/3" in capsys.readouterr().err) == progress
+        sweep(SVC(), X, y, SPLITS, {"C": range(1, 21)}, progress=progress)
+        assert ("/60" in capsys.readouterr().err) == progress
 
 
 class OwnMethod(ClassifierMixin, BaseEstimator):

@@ -9,6 +9,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import scipy.sparse
 from sklearn.base import BaseEstimator, is_regressor
 
 import jaxssl
@@ -18,6 +19,7 @@ from jaxssl.files.archive import FORMAT_VERSION
 SAVED = Path(__file__).parent / "saved"
 CLASSES = np.arange(24) % 2
 X = np.round(np.sin(np.arange(72).reshape(24, 3) ** 2) + 2 * CLASSES[:, None], 3)
+NOTES = ["not for me", "I like it", "too dear", "a fine thing"]
 LABELED = np.arange(24) < 8
 
 
@@ -39,12 +41,20 @@ def outputs(model):
     return getattr(model, method)(X[-4:])
 
 
+def label(folder, table, output, model, *options):
+    paths = [str(folder / table), f"--output={folder / output}", f"--save={folder / model}"]
+    assert main(["label", *paths, "--target=kind", *options]) == 0
+
+
 def write(folder):
     expected = {}
     for cls in estimator_classes():
         model = cls(**{field.name: 8 for field in dataclasses.fields(cls) if field.name == "n_hidden"})
         y = np.where(LABELED, X[:, 0], np.nan) if is_regressor(model) else np.where(LABELED, CLASSES, -1)
-        jaxssl.save(model.fit(X, y), folder / f"{cls.__name__}.npz")
+        # Sparse rows, and more units than labels, leave records of their own in a model.
+        rows = scipy.sparse.csr_array(X) if cls is jaxssl.Poisson else X
+        model.set_params(**{"n_hidden": 100} if cls is jaxssl.ELMRegressor else {})
+        jaxssl.save(model.fit(rows, y), folder / f"{cls.__name__}.npz")
         expected[cls.__name__] = outputs(model).tolist()
     (folder / "outputs.json").write_text(json.dumps(expected))
 
@@ -53,8 +63,11 @@ def write(folder):
         for x, c, known in zip(X, CLASSES, LABELED, strict=True)
     ]
     (folder / "table.csv").write_text("a,b,c,kind\n" + "".join(rows))
-    table, output, model = (str(folder / name) for name in ("table.csv", "labeled.csv", "table.model"))
-    assert main(["label", table, "--target", "kind", "--output", output, "--save", model]) == 0
+    label(folder, "table.csv", "labeled.csv", "table.model")
+    notes = [f"2024-03-{day + 1:02},{NOTES[day % 4]},{row}" for day, row in enumerate(rows)]
+    (folder / "notes.csv").write_text("day,note,a,b,c,kind\n" + "".join(notes))
+    label(folder, "notes.csv", "words.csv", "words.model", "--text=note", "--text-model=tfidf")
+    label(folder, "notes.csv", "sentences.csv", "sentences.model", "--text=note")
 
     splits = jaxssl.few_label_splits(CLASSES, per_class=2, n_splits=2)
     result = jaxssl.sweep(

@@ -1,17 +1,23 @@
 """Run the named benchmarks, by default all, and write their tables to results/bench/."""
 
 import argparse
+import math
 
 import pandas as pd
 
-from experiments.bench import metric, scale, sselm
+from experiments.bench import first_calls, metric, scale, sselm
 from experiments.bench.harness import Comparison, machine
 from experiments.report import Report
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
+        first_calls.command,
+        first_calls.other_sizes,
+        first_calls.warm_starts,
+        first_calls.single_fits,
         sselm.sselm_sweep,
+        sselm.sweep_on_a_metric,
         metric.rs3ml_sweep,
         scale.exact_neighbors,
         scale.plain_elm,
@@ -29,7 +35,7 @@ def row(comparison: Comparison) -> dict[str, str]:
         "Work": work,
         "Cold, s": f"{ours.cold:.3g}",
         "Warm, s": f"{ours.warm:.3g}",
-        "GB": f"{ours.gigabytes:.1f}",
+        "GB": "" if math.isnan(ours.gigabytes) else f"{ours.gigabytes:.1f}",
     }
     cells |= {"Peer": peer_name, "Peer, s": "", "Cold ratio": "", "Warm ratio": "", "Note": note}
     if peer is not None:

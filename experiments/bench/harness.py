@@ -23,8 +23,8 @@ import numpy as np
 
 ROOT = Path(__file__).parents[2]
 PEERS_PYTHON = ROOT / ".venv-peers/bin/python"
-# Where these are set, they hold NumPy to slower kernels, which would flatter the ratios.
-_HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+# Where these are set, they hold NumPy to slower kernels, or have Python compile its sources on every import.
+_HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 
 Work = Callable[[], Any]
 
@@ -52,7 +52,6 @@ class Comparison(NamedTuple):
 
 def measure(case: Callable[..., Work], *, repeats: int = 2, peer: bool = False, **arguments: Any) -> Timing:
     """Time `case(**arguments)()` once cold, then `repeats` times warm; a `peer` in its own environment."""
-    environment = {name: value for name, value in os.environ.items() if name not in _HANDICAPS}
     with tempfile.TemporaryDirectory() as folder:
         np.savez(Path(folder, "arguments.npz"), **arguments)
         # A module that was started with -m goes by another name.
@@ -60,8 +59,18 @@ def measure(case: Callable[..., Work], *, repeats: int = 2, peer: bool = False, 
         python = PEERS_PYTHON if peer else sys.executable
         quiet = ["-W", "ignore::FutureWarning"] if peer else []  # of their calls into scikit-learn
         command = [python, *quiet, "-m", __name__, module, case.__name__, folder, str(repeats)]
-        subprocess.run(command, cwd=ROOT, env=environment, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(command, cwd=ROOT, env=usual_environment(), check=True, stdout=subprocess.DEVNULL)
         return Timing(*json.loads(Path(folder, "timing.json").read_text()))
+
+
+def usual_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _HANDICAPS}
+
+
+def seconds(work: Work) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
 
 
 def machine() -> str:
@@ -79,12 +88,12 @@ def _run(module: str, name: str, folder: str, repeats: str) -> None:
     with np.load(Path(folder, "arguments.npz")) as saved:
         arguments = {key: array if array.ndim else array.item() for key, array in saved.items()}
     work = getattr(importlib.import_module(module), name)(**arguments)
-    seconds = []
+    times = []
     for _ in range(1 + int(repeats)):
         start = time.perf_counter()
         value = work()
-        seconds.append(time.perf_counter() - start)
-    timing = Timing(seconds[0], min(seconds[1:] or seconds), _peak_gigabytes(), np.asarray(value).tolist())
+        times.append(time.perf_counter() - start)
+    timing = Timing(times[0], min(times[1:] or times), _peak_gigabytes(), np.asarray(value).tolist())
     Path(folder, "timing.json").write_text(json.dumps(timing))
 
 

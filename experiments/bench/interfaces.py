@@ -1,20 +1,19 @@
 """Every method through every interface, cold and warm, at three sizes. Writes results/timings/."""
 
 import inspect
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from experiments.bench.harness import Work, machine, measure
+from experiments.bench.harness import Work, machine, measure, seconds as timed, usual_environment
 
 SIZES = (200, 2000, 20_000)
-METHODS = ["ELMClassifier", "SSELMClassifier", "USELM", "LapRLS", "LapSVM", "TSVM", "AutoClassifier"]
+METHODS = ["ELMClassifier", "ELMRegressor", "SSELMClassifier", "SSELMRegressor", "USELM", "LapRLS", "LapSVM"]
+METHODS += ["TSVM", "LDS", "Poisson", "GCN", "AutoClassifier", "AutoRegressor"]
 METHODS += ["RS3ML", "LMNN", "SDA", "LRML", "S3ML", "KernelA", "KernelBeta"]
 N_SPLITS = 4
 COMMAND = Path(sys.executable).with_name("jaxssl")
@@ -34,14 +33,21 @@ def interfaces(name: str) -> Work:
     """For each size: cold and warm seconds as an estimator, a function and a sweep, then for one row."""
     import jax
 
+    import jaxssl
+
     estimator, sweep = getattr(jaxssl, name)(), jaxssl.sweep
     function = type(estimator).method
 
     def as_function(X: np.ndarray, partial: np.ndarray) -> Work:
         @jax.enable_x64()
         def work() -> None:
-            labels = jaxssl.class_labels(np.nan_to_num(partial), ~np.isnan(partial), n_classes=3)
-            given = {"key": jax.random.key(0), "X": X, "labels": labels}
+            known = np.nan_to_num(partial), ~np.isnan(partial)
+            labels = (
+                jaxssl.real_labels(*known)
+                if "Regressor" in name
+                else jaxssl.class_labels(*known, n_classes=3)
+            )
+            given = estimator.get_params() | {"key": jax.random.key(0), "X": X, "labels": labels}
             taken = inspect.signature(function).parameters
             jax.block_until_ready(function(**{key: value for key, value in given.items() if key in taken}))
 
@@ -49,14 +55,14 @@ def interfaces(name: str) -> Work:
 
     def cold_and_warm(work: Work, repeats: int) -> list[float]:
         jax.clear_caches()
-        seconds = [_seconds(work) for _ in range(1 + repeats)]
+        seconds = [timed(work) for _ in range(1 + repeats)]
         return [seconds[0], min(seconds[1:])]
 
     def at_size(X: np.ndarray, y: np.ndarray, masks: np.ndarray) -> list[float]:
         partial, repeats = np.where(masks[0], y, np.nan), 3 if len(X) < 1000 else 1
         seconds = cold_and_warm(lambda: estimator.fit(X, partial), repeats)
         apply = getattr(estimator, "predict", None) or estimator.transform
-        one_row = min(_seconds(lambda: apply(X[:1])) for _ in range(20))
+        one_row = min(timed(lambda: apply(X[:1])) for _ in range(20))
         seconds += cold_and_warm(as_function(X, partial), repeats)
         seconds += cold_and_warm(
             lambda: sweep(estimator, X, y, jaxssl.Splits(masks), progress=False), repeats
@@ -126,7 +132,7 @@ def command_seconds(n: int) -> list[float]:
         pd.DataFrame(X).add_prefix("x").assign(kind=np.where(masks[0], y.astype(str), "")).to_csv(
             Path(folder, "in.csv"), index=False
         )
-        environment = os.environ | {"XDG_CACHE_HOME": folder}
+        environment = usual_environment() | {"XDG_CACHE_HOME": folder, "XDG_STATE_HOME": folder}
         label = ["label", "in.csv", "--target", "kind", "--save", "model"]
         predict = ["predict", "model", "in.csv"]
         return [
@@ -137,25 +143,19 @@ def command_seconds(n: int) -> list[float]:
 
 def start_up_seconds() -> dict[str, float]:
     extra = "import jaxssl; [getattr(jaxssl, name) for name in ('fit_sselm', 'fit_rs3ml')]"
-    timed = (
+    script = (
         f"import jax, optax, time; start = time.perf_counter(); {extra}; print(time.perf_counter() - start)"
     )
     return {
         "Importing the pure functions, after jax and optax": min(
-            float(subprocess.check_output([sys.executable, "-c", timed])) for _ in range(3)
+            float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(3)
         ),
         "jaxssl --help": _process_seconds([COMMAND, "--help"]),
     }
 
 
 def _process_seconds(command: list, **options: Any) -> float:
-    return _seconds(lambda: subprocess.run(command, check=True, capture_output=True, **options))
-
-
-def _seconds(work: Work) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+    return timed(lambda: subprocess.run(command, check=True, capture_output=True, **options))
 
 
 def _pair(cold: float, warm: float) -> str:

@@ -1,5 +1,6 @@
 """An SS-ELM sweep against a SciPy loop that caches its Gram matrices."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,7 +18,7 @@ def sselm_sweep() -> Iterator[Comparison]:
 
     X, y = jaxssl.datasets.load("uspst")
     masks = jaxssl.few_label_splits(y, per_class=5, n_splits=10).labeled
-    model = _estimator().fit(X, np.where(masks[0], y, -1))
+    model = _estimator().set_params(lam=1).fit(X, np.where(masks[0], y, -1))
     ours = measure(through_sweep, X=X, y=y, masks=masks, repeats=5)
     layer = {name: getattr(model.model_.layer, name) for name in ("weights", "bias")}
     layer |= {name: getattr(model.model_.scaler, name) for name in ("center", "factor")}
@@ -30,6 +31,31 @@ def sselm_sweep() -> Iterator[Comparison]:
     yield Comparison(
         "SS-ELM sweep: USPST, 2,000 units, 13×13 grid, 10 splits", ours, "SciPy loop", loop, note
     )
+
+
+def sweep_on_a_metric() -> Iterator[Comparison]:
+    ours, loop = measure(on_a_metric, looped=False), measure(on_a_metric, looped=True, repeats=1)
+    equal = np.isclose(ours.value, loop.value, rtol=0, atol=1e-12)
+    work = "SS-ELM on RS3ML: Wine, 2 metrics, 7×7 grid, 5 splits"
+    yield Comparison(
+        work, ours, "a loop over our single fits", loop, f"{equal.sum()} of {equal.size} errors equal"
+    )
+
+
+def on_a_metric(looped: bool) -> Work:
+    import jaxssl
+
+    X, y = jaxssl.datasets.load("wine")
+    splits, model = jaxssl.few_label_splits(y, 5, 5), jaxssl.SSELMClassifier(metric=jaxssl.RS3ML())
+    grid = {"metric__lam2": [0.003, 0.03], "lam": np.logspace(-3, 3, 7), "C": np.logspace(-2, 4, 7)}
+    if not looped:
+        return lambda: jaxssl.sweep(model, X, y, splits, grid)["unlabeled_error"].values.ravel()
+
+    def error(labeled: np.ndarray, *values: float) -> float:
+        model.set_params(**dict(zip(grid, values, strict=True))).fit(X, np.where(labeled, y, -1))
+        return np.mean(model.transduction_ != y, where=~labeled)
+
+    return lambda: list(itertools.starmap(error, itertools.product(splits.labeled, *grid.values())))
 
 
 def _estimator() -> object:

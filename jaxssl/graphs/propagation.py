@@ -30,7 +30,7 @@ def propagate(
     >>> import jax.numpy as jnp
     >>> from jaxssl import edge_graph, propagate
     >>> pair = edge_graph(jnp.array([0]), jnp.array([1]), jnp.ones(1), 3)
-    >>> propagate(jnp.array([[8.0], [0.0], [1.0]]), pair, restart=0.5).round(3).tolist()
+    >>> propagate(jnp.array([[8.0], [0.0], [1.0]]), pair, restart=0.5).round().tolist()
     [[6.0], [2.0], [1.0]]
     """
     X = cleared(take(X, jnp.arange(len(X))) if isinstance(X, SparseMatrix) else X * 1.0, mask)

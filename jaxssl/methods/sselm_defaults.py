@@ -17,7 +17,7 @@ from jaxssl.methods.elm import solve_elm
 from jaxssl.numerics.blocks import sum_blocks
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import ROWS_PER_PRODUCT, gram, matmul, reciprocal
-from jaxssl.numerics.rows import Mask
+from jaxssl.numerics.rows import Mask, column_means
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.numerics.status import usable
 from jaxssl.solvers.left_out import Fit, HeldOut, Targets, read_solution, with_outputs
@@ -25,7 +25,6 @@ from jaxssl.solvers.ridge import solve_in_features
 
 USUAL_C, USUAL_LAM = 1e4, 100.0
 _JUDGES = 128  # how many labels choose
-_PROPAGATED_WEIGHT = 0.05  # of each label; propagation has averaged much of the features' spread away
 # The candidates' handicaps, in explained share: a fixed part, and one that is divided by the labels' number.
 _HANDICAPS = ((0.0, 0.0), (0.0, 1.2), (0.1, 1.2))
 _PANEL = 128
@@ -60,7 +59,7 @@ def choose_fit(
     plain = read_solution(H, targets, solve_elm(H, targets.labels, C))
     fits = [smooth, plain._replace(fitted=outputs(H, plain.coef, targets.mean))]
     if graph is not None:
-        fits.append(_taught_by_graph(lazy, H, targets, graph, mask, _PROPAGATED_WEIGHT * C))
+        fits.append(_taught_by_graph(lazy, H, targets, graph, mask, C))
     stacked = jax.tree.map(lambda *each: jnp.stack(each), *fits)
     held, judges = stacked.held_out, stacked.held_out.testable[0, :_JUDGES]
     fixed, fading = jnp.array(_HANDICAPS[: len(fits)]).T
@@ -71,7 +70,7 @@ def choose_fit(
         by_others = (jax.vmap(_explained_without_each)(held).T - handicaps).argmax(1)
         own = held.outputs[by_others, jnp.arange(len(by_others))]
         fit = fit._replace(held_out=with_outputs(fit.held_out, targets, own))
-    choice = Choice(jnp.array([USUAL_C, C, _PROPAGATED_WEIGHT * C])[best], USUAL_LAM * (best == 0), best == 2)
+    choice = Choice(jnp.where(best == 0, USUAL_C, C), USUAL_LAM * (best == 0), best == 2)
     return fit, choice
 
 
@@ -101,14 +100,18 @@ def _taught_by_graph(
     """Fit ELM to the propagated features. New rows have no edges, so for them H is fitted to its outputs."""
     labels, (n, h) = targets.labels, lazy.shape
 
+    def spread(F: Array) -> Array:
+        return propagate(F - column_means(F, mask), graph, mask=mask)
+
     def propagated(columns: Array) -> Array:
-        return propagate(hidden_features(lazy.units(columns).layer, lazy.X), graph, mask=mask)[labels.rows].T
+        return spread(hidden_features(lazy.units(columns).layer, lazy.X))[labels.rows].T
 
     panels = jnp.arange(-(-h // _PANEL) * _PANEL).reshape(-1, _PANEL) % h
     labeled = jax.lax.map(propagated, panels).reshape(panels.size, -1)[:h].T
+    C *= reciprocal((labeled**2).sum(1).mean(where=labels.present))  # as if the rows had the length one
     compact = labels._replace(rows=jnp.arange(len(labels.rows)))
     teacher = read_solution(labeled, targets._replace(labels=compact), solve_elm(labeled, compact, C))
-    taught = propagate(outputs(H, teacher.coef), graph, mask=mask)
+    taught = spread(outputs(H, teacher.coef))
     cross = sum_blocks(lambda rows, real: matmul(taught[rows].T * real, H[rows]), n, ROWS_PER_PRODUCT).T
     coef, status = solve_in_features(gram(H.__getitem__, n, mask), cross)
     return Fit(coef, jnp.maximum(teacher.status, status), taught + targets.mean, teacher.held_out)

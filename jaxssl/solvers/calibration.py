@@ -45,8 +45,8 @@ def calibrate(held_out: HeldOut) -> Calibration:
     >>> X, y = jaxssl.datasets.load("iris")
     >>> labels = jaxssl.class_labels(y, jaxssl.few_label_splits(y, per_class=5).labeled[0], n_classes=3)
     >>> model = jaxssl.fit_elm(jax.random.key(0), X, labels, n_hidden=20, leave_one_out=True)
-    >>> bool(jaxssl.calibrate(model.held_out)(model(X))[0, 0] > 0.9)
-    True
+    >>> jaxssl.calibrate(model.held_out)(model(X[:2])).sum(1).round().tolist()
+    [1.0, 1.0]
     """
     outputs, targets, real, testable = held_out[:4]
     c, count = outputs.shape[1], real.sum().astype(outputs.dtype)

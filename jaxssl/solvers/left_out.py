@@ -87,6 +87,7 @@ def prepare_targets(
     Without `fit_intercept` the mean counts as zero.
     """
     labels = labels if balanced else unbalanced(labels)
+    labels = Labels(labels.rows, labels.targets.astype(X.dtype), labels.weights.astype(X.dtype))
     mean = labels.weighted_targets.sum(0) * reciprocal(labels.weights.sum()) * fit_intercept
     labels = Labels(labels.rows, labels.present[:, None] * (labels.targets - mean), labels.weights)
     if not leave_one_out:

@@ -13,7 +13,7 @@ from jaxssl.numerics.blocks import sum_blocks
 from jaxssl.numerics.linalg import ROWS_PER_PRODUCT, inner, matmul
 from jaxssl.numerics.status import Status, flag, flag_not_finite
 
-_MOST_ERROR, _CORRECTIONS = 0.01, 4
+_MOST_ERROR, _CORRECTIONS = 0.005, 4
 
 
 class Solution(NamedTuple):
