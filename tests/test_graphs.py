@@ -132,3 +132,16 @@ def test_psd_projection_is_idempotent_and_nearest():
     # P is the projection exactly when P and P − A are both PSD and orthogonal.
     assert min(np.linalg.eigvalsh(P).min(), np.linalg.eigvalsh(P - A).min()) > -1e-12
     np.testing.assert_allclose((P * (P - A)).sum((1, 2)), 0, atol=1e-11)
+
+
+def test_the_long_blocks_of_an_accelerator_give_the_same_product(x64, monkeypatch):
+    monkeypatch.setattr("jaxssl.numerics.blocks.on_accelerator", lambda: True)
+    monkeypatch.setattr("jaxssl.numerics.blocks.BLOCK_ELEMENTS", 500)
+    W, F = (
+        scipy.sparse.random_array((1501, 1501), density=0.005, rng=0),
+        np.cos(np.arange(4503.0)).reshape(-1, 3),
+    )
+    L = jaxssl.graph_laplacian(jaxssl.SparseMatrix.from_scipy(W + W.T), normalize_laplacian=False)
+    np.testing.assert_allclose(
+        jaxssl.apply_laplacian(L, F), scipy.sparse.csgraph.laplacian(W + W.T) @ F, atol=1e-9
+    )

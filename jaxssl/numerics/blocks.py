@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Int
 
 ROWS = "rows"
 BLOCK_ELEMENTS = 2**22
+_ACCELERATOR_FACTOR = 16
 
 
 def block_size(width: int) -> int:
@@ -20,8 +21,14 @@ def block_size(width: int) -> int:
     return max(BLOCK_ELEMENTS // max(width, 1), 8)
 
 
+def on_accelerator() -> bool:
+    """There, no cache rewards small blocks, and each turn of a data-dependent loop waits for the host."""
+    return jax.default_backend() != "cpu"
+
+
 def map_blocks(function: Callable[[Int[Array, "b"]], Any], n: int, size: int) -> Any:
     """Call `function(rows)` on the indices 0..n-1, about `size` at a time, and join the results."""
+    size *= _ACCELERATOR_FACTOR if on_accelerator() else 1
     if n <= size:
         return function(jnp.arange(n))
 
@@ -45,6 +52,7 @@ def map_blocks(function: Callable[[Int[Array, "b"]], Any], n: int, size: int) ->
 
 def sum_blocks(function: Callable[[Int[Array, "b"], Bool[Array, "b"]], Any], n: int, size: int) -> Any:
     """Sum `function(rows, real)` over blocks of the indices 0..n-1. `real` is False on padding."""
+    size *= _ACCELERATOR_FACTOR if on_accelerator() else 1
     if n <= size:
         return function(jnp.arange(n), jnp.ones(n, bool))
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxssl.numerics.blocks import map_blocks
+from jaxssl.numerics import blocks
 from jaxssl.numerics.sizes import round_up
 
 _ENTRIES_PER_STEP = 4
@@ -122,11 +122,11 @@ def _product(A: SparseMatrix, B: Array, rows: Array) -> Array:
         zeros = jnp.zeros((len(rows), B.shape[1]), jnp.result_type(A.dtype, B.dtype))
         return jax.lax.fori_loop(0, -(-A._longest(rows) // _ENTRIES_PER_STEP), add, zeros)
 
-    if len(rows) <= 2 * _ROWS_PER_BLOCK:
+    if len(rows) <= 2 * _ROWS_PER_BLOCK or blocks.on_accelerator():
         return multiply(rows)
     # A block takes as long as its longest row, so rows of like length go together.
     order = jnp.argsort(A.pointers[rows + 1] - A.pointers[rows])
-    in_order = map_blocks(lambda block: multiply(rows[order[block]]), len(rows), _ROWS_PER_BLOCK)
+    in_order = blocks.map_blocks(lambda block: multiply(rows[order[block]]), len(rows), _ROWS_PER_BLOCK)
     return in_order[jnp.zeros_like(order).at[order].set(jnp.arange(len(rows)))]
 
 
