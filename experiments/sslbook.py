@@ -29,13 +29,20 @@ METHODS = {
 }
 
 
+def tuned(result: xr.Dataset, at_defaults: np.ndarray) -> np.ndarray:
+    """A split in which most classes have a single label can't be tuned, and keeps the defaults."""
+    tunable, errors = result["loo_error"].notnull().any(["lam", "C"]).values, at_defaults.copy()
+    errors[tunable] = jaxssl.select_best(result.isel(split=tunable))["unlabeled_error"]
+    return errors
+
+
 def errors(name: str, X: np.ndarray, y: np.ndarray) -> xr.DataArray:
     # Swept together, both numbers of labels share each graph and factorization.
     masks = np.stack([datasets.book_splits(name, n_labels) for n_labels in LABELS])
     results = {}
     for method, (model, grid) in METHODS.items():
         result = jaxssl.sweep(model, X, y, jaxssl.Splits(np.concatenate(masks)), grid)
-        chosen = (jaxssl.select_best(result) if grid else result)["unlabeled_error"].values
+        chosen = tuned(result, results["SS-ELM"].values.ravel()) if grid else result["unlabeled_error"].values
         results[method] = xr.DataArray(
             chosen.reshape(masks.shape[:2]), {"labels": LABELS}, ("labels", "split")
         )

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import shutil
 import sys
 import threading
 from collections.abc import Iterator
@@ -65,8 +66,17 @@ def _show(task: Task, ended: threading.Event) -> None:
         return
     from tqdm import tqdm  # the plain one, unlike its widget, needs nothing more in a notebook
 
+    columns, lines = shutil.get_terminal_size()  # tqdm would take a terminal of unknown size for an empty one
     layout = None if task.total else "{desc} [{elapsed}{postfix}]"
-    with tqdm(desc=task.name, total=task.total, bar_format=layout, leave=False, smoothing=0) as bar:
+    with tqdm(
+        desc=task.name,
+        total=task.total,
+        bar_format=layout,
+        leave=False,
+        smoothing=0,
+        ncols=columns,
+        nrows=lines,
+    ) as bar:
         bar.start_t -= _QUIET_SECONDS
         while not ended.is_set():
             bar.n = task.done

@@ -10,6 +10,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
+import jaxssl
 from tests.reference import blobs, first_labels
 from tests.test_auto import N, error, fit
 
@@ -180,3 +181,34 @@ def test_a_class_far_smaller_than_a_landmarks_share_is_found():
     partial = np.where((np.arange(len(y)) < 10) | (np.arange(len(y)) >= len(y) - 5), y, -1)
     named = fit(X, partial).transduction_ == 2
     assert named[y == 2].all() and named.sum() < 30
+
+
+def test_a_deciding_column_of_whole_numbers_is_found():
+    """Labels then coincide in the learned metric."""
+    for seed in range(5):
+        rows = np.random.default_rng(seed).integers(0, 10, (180, 50))
+        classes = rows[:, 0] // 2
+        labeled = jaxssl.few_label_splits(classes, 8, 1).labeled[0]
+        assert (
+            np.mean(
+                jaxssl.AutoClassifier().fit(rows, np.where(labeled, classes, -1)).transduction_ != classes
+            )
+            < 0.1
+        )
+
+
+@pytest.mark.filterwarnings("ignore::jaxssl.UnreachedRowsWarning")
+def test_a_class_of_identical_rows_that_nobody_labeled_is_unfamiliar():
+    classes = np.arange(180) % 3
+    rows = np.eye(3)[classes] + np.random.default_rng(0).normal(0, 0.1, (180, 3))
+    rows[-25:] = 30
+    report = jaxssl.AutoClassifier().fit(rows, np.where(np.arange(180) < 30, classes, -1)).report_
+    assert set(report.unfamiliar[:25]) == set(range(155, 180))
+
+
+@pytest.mark.parametrize("mark", ["?", "Unknown", "not labeled"])
+def test_a_word_that_fills_most_of_y_is_not_taken_for_a_class(mark):
+    rows, names = np.arange(30.0)[:, None], np.where(np.arange(30) < 8, np.resize(["a", "b"], 30), mark)
+    with pytest.raises(ValueError, match="could be a class or could mark unlabeled rows"):
+        jaxssl.AutoClassifier().fit(rows, names)
+    assert mark in jaxssl.AutoClassifier().fit(rows, np.ma.array(names)).classes_

@@ -45,6 +45,12 @@ def test_a_sweep_over_metrics_equals_single_fits_and_has_no_leave_one_out_error(
     assert "loo_error" not in result or result["loo_error"].isnull().mean(
         ["split", "lam"]
     ).values.tolist() == [0, 1]
+    with pytest.raises(ValueError, match="Give the splits validation rows"):
+        jaxssl.select_best(result)
+    jaxssl.save_sweep(result, tmp_path / "sweep.nc")
+    assert (None in jaxssl.load_sweep(tmp_path / "sweep.nc")[next(iter(axis))].values.tolist()) == (
+        "metric" in axis
+    )
     jaxssl.save(single, tmp_path / "model")
     np.testing.assert_array_equal(jaxssl.load(tmp_path / "model").predict_proba(X), single.predict_proba(X))
 
@@ -144,3 +150,19 @@ def test_own_features_and_a_dense_laplacian_give_the_textbook_solution(x64):
     np.testing.assert_allclose(
         model.fit(X, PARTIAL, graph=W + W.T).decision_function(X), H @ expected, atol=1e-9
     )
+
+
+def test_useless_features_do_not_spoil_a_good_graph_and_equal_ones_are_no_copies():
+    rows, classes, W = communities()
+    noise, partial = rows[:, 3:6], reference.first_labels(classes, 5)
+    assert np.mean(AutoClassifier().fit(noise, partial, graph=W).transduction_ != classes) < 0.05
+    splits = jaxssl.Splits(partial >= 0, test=np.arange(180) >= 100, transductive=True)
+    assert jaxssl.sweep(jaxssl.Poisson(), 0 * noise, classes, splits, graph=W)["test_error"] < 0.1
+
+
+def test_a_metric_that_has_learned_noise_gives_no_confidence():
+    noise, labels = np.random.default_rng(0).normal(size=(48, 4)), reference.first_labels(y, 4)
+    model = SSELMClassifier(n_hidden=20, metric=RS3ML()).fit(noise, labels)
+    plain = SSELMClassifier(n_hidden=20, C=1e4).fit(noise, labels)
+    np.testing.assert_array_equal(model.held_out_.outputs, plain.held_out_.outputs)
+    assert model.lam_ == 100 and model.predict_proba(noise)[labels < 0].max(1).mean() < 0.55

@@ -1,23 +1,18 @@
 """The classifier with no settings."""
 
-import numbers
 import warnings
 from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse
 
 from jaxssl.estimators.auto_report import make_report
 from jaxssl.estimators.coding import Targets
-from jaxssl.estimators.encoded import EncodingEstimator, encoded
-from jaxssl.estimators.inputs import Table, UnreachedRowsWarning, check_graph, check_table
+from jaxssl.estimators.encoded import EncodingEstimator
+from jaxssl.estimators.inputs import Table, UnreachedRowsWarning, rows_or_edges
 from jaxssl.estimators.kinds import Classifier
-from jaxssl.estimators.resources import in_float64
-from jaxssl.methods.auto.advice import first_rows
 from jaxssl.methods.auto.fit import ClassWeight, fit_auto
 from jaxssl.methods.auto.model import AutoModel, predict
-from jaxssl.methods.auto.views import survey
 
 
 class AutoClassifier(Classifier, EncodingEstimator):
@@ -57,7 +52,7 @@ class AutoClassifier(Classifier, EncodingEstimator):
         `graph` is an n×n affinity matrix of edges between the rows. With one, X may be None.
         """
         with self._fitting():
-            X, targets = self._read(self._features(X, graph), y)
+            X, targets = self._read(rows_or_edges(X, graph), y)
             assert targets is not None
             model = self._fit(X, targets, graph=graph)
             chances, reached = self._on_rows(X, targets, model)
@@ -82,28 +77,6 @@ class AutoClassifier(Classifier, EncodingEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each row's calibrated probability of each of `classes_`. They are also its scores."""
         return self._outputs(X)
-
-    def label_first(self, X: Any, n_rows: int = 30) -> np.ndarray:
-        """Return the positions of the rows to label when none is labeled yet, the most useful first.
-
-        They are typical of their parts of the table, and together cover it. This needs no fit. Fewer than
-        `n_rows` come back if X has fewer distinct rows, and never more than 2,560.
-        """
-        if not isinstance(n_rows, numbers.Integral) or n_rows < 1:
-            raise ValueError(f"n_rows must be a whole number, 1 or more; got {n_rows!r}.")
-        with in_float64():
-            X = check_table(encoded(X), self)
-            padding = self._padding(X, fit_auto)
-            sample = survey(padding.table(X, keep_sparse=True), padding.mask)
-            rows = np.asarray(first_rows(sample, count=min(int(n_rows), len(sample.rows))))
-        return rows[rows >= 0]
-
-    def _features(self, X: Any, graph: Any) -> Any:
-        """With no features, a row's own place and its edges stand for it."""
-        if X is not None or graph is None:
-            return X
-        W = check_graph(graph, graph.shape[0] if hasattr(graph, "shape") else len(graph))
-        return (W + W.max() * scipy.sparse.eye_array(W.shape[0])).tocsr()
 
     def _apply(self, X: Table, function: Any = None, model: Any = None) -> np.ndarray:
         """The model has columns for classes that are only padding."""

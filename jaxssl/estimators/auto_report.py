@@ -34,6 +34,8 @@ class Report(NamedTuple):
     """Unlabeled rows whose labels should help most, the best first."""
     unfamiliar: np.ndarray | None = None
     """Unlabeled rows that are unlike every class, the strangest first. Their class may have no label."""
+    balanced: bool = False
+    """If so, each error is the mean of the classes' errors, so that a rare class counts like a common one."""
 
     def describe(self, row_names: Sequence | None = None) -> str:
         """Return the report as text, calling the row at position i `row_names[i]`."""
@@ -47,7 +49,8 @@ class Report(NamedTuple):
 
         low, high = self.interval
         return (
-            f"Estimated error: {self.error:.1%} (90% interval {low:.1%} to {high:.1%})\n"
+            f"Estimated error{' of the average class' * self.balanced}: {self.error:.1%} "
+            f"(90% interval {low:.1%} to {high:.1%})\n"
             f"Did the unlabeled rows help: {self.unlabeled_helped} "
             f"(without them, about {self.supervised_error:.1%})\n"
             f"Rows that no label reaches: {listed(self.unreached)}\n"
@@ -98,6 +101,7 @@ def make_report(
         _suspects(rows, held_out[0], targets, summary.shares),
         summary.advice[summary.advice >= 0],
         summary.sample[strangest][summary.unfamiliarity[strangest] > _UNFAMILIAR],
+        balanced,
     )
 
 

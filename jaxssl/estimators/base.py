@@ -98,10 +98,6 @@ class Estimator(BaseEstimator):
             self.__dict__ = before
             raise
 
-    def _features(self, X: Any, graph: Any) -> Any:
-        """The rows to fit, for an estimator that can make them of a graph."""
-        return X
-
     def _read(self, X: Any, y: Any) -> tuple[Table, Targets | None]:
         X = check_rows(self, X, reset=True)
         if not self.__sklearn_tags__().target_tags.required:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
+from jaxssl.frames.roles import PLACEHOLDER
+
 # What -1 and missing values turn into when NumPy makes an array of text.
 _MINUS_ONE, _BLANKS = ["-1", "-1.0"], ["", "nan", "NaN", "<NA>"]
 _KEEP_IT = "pass a masked array, such as np.ma.array(y, mask=unlabeled), in which only the mask marks them"
@@ -46,8 +48,8 @@ def unlabeled_rows(y: Any, known: Collection = ()) -> tuple[np.ndarray, np.ndarr
     else:
         text = np.char.strip(y.astype(str))
         blank, minus_one = _missing(y) | np.isin(text, _BLANKS), np.isin(text, _MINUS_ONE)
-    if masked is None and y.dtype.kind in "if" and not (blank | minus_one).any() and 255 not in list(known):
-        _refuse_a_wrapped_mark(y)
+    if masked is None and not (blank | minus_one).any() and not len(known):
+        _refuse_a_stray_mark(y)
     if masked is not None or not minus_one.any() or y[minus_one][0] in list(known):
         return y, blank if masked is None else blank | masked
     others = y[~blank & ~minus_one]
@@ -138,8 +140,25 @@ def weighted(targets: Targets, sample_weight: Any) -> tuple[Targets, np.ndarray 
     return targets._replace(labeled=weights > 0), weights
 
 
-def _refuse_a_wrapped_mark(y: np.ndarray) -> None:
-    if np.sum(y == 255) > len(y) / 2 and np.max(y, where=y != 255, initial=0) < 100 and len(np.unique(y)) > 2:
+def _refuse_a_stray_mark(y: np.ndarray) -> None:
+    """No row of this y is marked as unlabeled, but its commonest value may be meant so."""
+    if y.dtype.kind in "OUST":
+        names, counts = np.unique(y.astype(str), return_counts=True)
+        if (
+            len(names) > 2
+            and counts.max() > len(y) / 2
+            and PLACEHOLDER.fullmatch((name := str(names[counts.argmax()])).lower())
+        ):
+            raise ValueError(
+                f"Most of y is {name!r}, which could be a class or could mark unlabeled rows. If it marks "
+                "them, put None in its place; if it is a class, pass np.ma.array(y)."
+            )
+    elif (
+        y.dtype.kind in "if"
+        and np.sum(y == 255) > len(y) / 2
+        and np.max(y, where=y != 255, initial=0) < 100
+        and len(np.unique(y)) > 2
+    ):
         raise ValueError(
             "Most of y is 255, which is what -1 turns into in a uint8 array. If it marks unlabeled rows, use "
             "np.where(y == 255, -1, y); if it is a class, pass np.ma.array(y)."

@@ -1,5 +1,6 @@
 """The base of the estimators that take a raw table, by passing it through a `TableEncoder`."""
 
+import numbers
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,11 @@ from sklearn.utils.validation import check_is_fitted
 from jaxssl.estimators.base import Estimator
 from jaxssl.estimators.coding import Targets, read_targets
 from jaxssl.estimators.encoder import TableEncoder, takes_raw_tables
-from jaxssl.estimators.inputs import Table
+from jaxssl.estimators.inputs import Table, check_table
+from jaxssl.estimators.resources import in_float64
 from jaxssl.frames.frame import is_dataframe, read_frame
+from jaxssl.methods.auto.advice import first_rows
+from jaxssl.methods.auto.views import survey
 
 
 class EncodingEstimator(Estimator):
@@ -18,6 +22,21 @@ class EncodingEstimator(Estimator):
 
     def __sklearn_tags__(self) -> Any:
         return takes_raw_tables(super().__sklearn_tags__())
+
+    def label_first(self, X: Any, n_rows: int = 30) -> np.ndarray:
+        """Return the positions of the rows to label when none is labeled yet, the most useful first.
+
+        They are typical of their parts of the table, and together cover it. This needs no fit. Fewer than
+        `n_rows` come back if X has fewer distinct rows, and never more than 2,560.
+        """
+        if not isinstance(n_rows, numbers.Integral) or n_rows < 1:
+            raise ValueError(f"n_rows must be a whole number, 1 or more; got {n_rows!r}.")
+        with in_float64():
+            X = check_table(encoded(X), self)
+            padding = self._padding(X, type(self).method)
+            sample = survey(padding.table(X, keep_sparse=True), padding.mask)
+            rows = np.asarray(first_rows(sample, count=min(int(n_rows), len(sample.rows))))
+        return rows[rows >= 0]
 
     def _read(self, X: Any, y: Any) -> tuple[Table, Targets | None]:
         self.encoder_ = None

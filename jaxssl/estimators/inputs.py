@@ -32,6 +32,10 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Table:
 
 
 def check_table(X: Any, estimator: Any = None) -> Table:
+    if X is None:
+        raise ValueError(
+            "X is None. Only a fit with a graph needs no X, and its labels are in transduction_."
+        )
     names = getattr(X, "columns", None)
     try:
         X = check_array(
@@ -99,6 +103,14 @@ def check_graph(graph: Any, n_rows: int) -> Any:
             "Weights must be finite and not negative."
         )
     return scipy.sparse.csr_array((W + W.T) / 2)
+
+
+def rows_or_edges(X: Any, graph: Any) -> Any:
+    """With a graph and no features, a row's own place and its edges stand for it."""
+    if X is not None or graph is None:
+        return X
+    W = check_graph(graph, graph.shape[0] if hasattr(graph, "shape") else len(graph))
+    return (W + W.max() * scipy.sparse.eye_array(W.shape[0])).tocsr()
 
 
 def warn_unreached(graph: SparseMatrix, labeled: np.ndarray, where: str = "") -> None:

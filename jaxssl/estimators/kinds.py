@@ -14,7 +14,7 @@ from sklearn.metrics import r2_score
 
 from jaxssl.estimators.base import Estimator
 from jaxssl.estimators.coding import Targets, read_targets, weighted
-from jaxssl.estimators.inputs import Table, as_rows
+from jaxssl.estimators.inputs import Table, as_rows, rows_or_edges
 from jaxssl.estimators.settings import Count, checked
 from jaxssl.graphs.laplacian import Weighting
 from jaxssl.graphs.neighbors import NeighborSearch
@@ -137,10 +137,10 @@ class GraphEstimator(Estimator):
         """Fit on all rows of X. In y, NaN marks an unlabeled row; for classes, so do -1, None and "".
 
         `graph` is an n×n affinity matrix, to use in place of the neighbor graph: dense, SciPy sparse, or from
-        `neighbor_graph` or `edge_graph`.
+        `neighbor_graph` or `edge_graph`. With one, X may be None.
         """
         with self._fitting():
-            self._fit(*self._read(X, y), graph=graph)
+            self._fit(*self._read(rows_or_edges(X, graph), y), graph=graph)
         return self
 
 
@@ -160,6 +160,8 @@ class MetricGraphClassifier(Classifier, GraphEstimator):
                 X, np.ma.array(self.classes_[targets.values], mask=~labeled)
             )
             given["metric"] = self.metric_.model_
+            if hasattr(self, "feature_names_in_"):
+                self.metric_.feature_names_in_ = self.feature_names_in_
         return super()._fit(X, targets, *args, **given)
 
 

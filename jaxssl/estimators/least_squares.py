@@ -1,18 +1,21 @@
 """What ELM, SS-ELM and LapRLS share: weights for their labels, and uncertainty from leaving labels out."""
 
+import warnings
 from numbers import Real
 from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
 import scipy.special
+from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
 from jaxssl.estimators.base import Estimator
 from jaxssl.estimators.coding import Targets
-from jaxssl.estimators.inputs import Table
+from jaxssl.estimators.inputs import Table, rows_or_edges
 from jaxssl.estimators.kinds import Classifier, GraphEstimator, Regressor
 from jaxssl.estimators.resources import in_float64
+from jaxssl.methods.sselm_defaults import USUAL_C
 from jaxssl.solvers.calibration import calibrate
 from jaxssl.solvers.left_out import HeldOut
 
@@ -42,8 +45,19 @@ class GraphLeastSquares(LeastSquares, GraphEstimator):
         `neighbor_graph` or `edge_graph`. A `sample_weight` of two counts like two copies of the row's label.
         """
         with self._fitting():
-            self._fit(*self._read(X, y), graph=graph, sample_weight=sample_weight)
+            self._fit(*self._read(rows_or_edges(X, graph), y), graph=graph, sample_weight=sample_weight)
         return self
+
+    def _fit(self, X: Table, targets: Targets | None, *args: Any, **given: Any) -> Any:
+        model = super()._fit(X, targets, *args, **given)
+        if getattr(self, "metric", None) is not None:
+            # The metric has seen every label, so only a fit without it can truly leave one out.
+            plain = clone(self).set_params(metric=None, C=self.get_params()["C"] or USUAL_C)
+            plain.classes_ = self.classes_
+            with warnings.catch_warnings(action="ignore"):
+                plain._fit(X, targets, *args, **given)
+            self.held_out_ = plain.held_out_
+        return model
 
 
 def _left_labels_out(estimator: Any) -> bool:

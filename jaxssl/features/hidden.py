@@ -89,7 +89,7 @@ Layer = HiddenLayer | OwnFeatures
 
 
 @jit
-def own_features(X: Rows, *, feature_map: Callable) -> OwnFeatures:
+def _own_features(X: Rows, *, feature_map: Callable) -> OwnFeatures:
     shape = jax.eval_shape(feature_map, take(X, jnp.arange(2))).shape
     if len(shape) != 2 or shape[0] != 2:
         raise ValueError(
@@ -152,6 +152,21 @@ def random_layer(
         nodes = -(-n_hidden // _UNITS_PER_FEATURE_NODE)
         weights, linear = _enhanced(jax.random.fold_in(key, 1), weights, nodes), jnp.arange(n_hidden) < nodes
     return HiddenLayer(weights, b - matmul(center, weights), activation, linear)
+
+
+def hidden_layer(
+    key: PRNGKeyArray,
+    X: Rows,
+    weight_scale: Number,
+    mask: Mask,
+    n_hidden: int,
+    activation: Activation,
+    feature_map: Callable | None,
+) -> Layer:
+    """Random units, unless the user has features of their own."""
+    if feature_map is not None:
+        return _own_features(X, feature_map=feature_map)
+    return random_layer(key, X, weight_scale, mask, n_hidden=n_hidden, activation=activation)
 
 
 def _enhanced(key: PRNGKeyArray, weights: Float[Array, "d h"], nodes: int) -> Float[Array, "d h"]:

@@ -127,7 +127,15 @@ def _read_netcdf(file: BinaryIO, path: str | os.PathLike[str]) -> xr.Dataset:
             values = _values(values.ravel()).reshape(values.shape)
         # Format 1 could hold the name of a string type that NumPy does not read back.
         restored[name] = variable.dims, values.astype(object if "String" in dtype else dtype), variable.attrs
-    return result.assign(restored)
+    # pandas would take None among texts for a gap.
+    objects = {
+        name: pd.Index(restored[name][1], object)
+        for name in result.indexes
+        if restored[name][1].dtype == object
+    }
+    return result.assign(restored).assign_coords(
+        {name: index for name, index in objects.items() if None in index}
+    )
 
 
 def _write_csv(result: xr.Dataset, path: Path) -> None:

@@ -12,6 +12,11 @@ Kind = Literal["number", "category", "date", "text"]
 
 FEW_VALUES, MAX_LEVELS = 12, 100
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|zip)$|^(index|unnamed: 0|__index_level_\d+__)$)|[a-z](Id|ID)$")
+# Labels, in lower case, that people type for "no label yet".
+PLACEHOLDER = re.compile(
+    r"\W*(unknown|unk|none|null|nil|n[./]?a|missing|blank|empty|pending|tb[acd]|to ?do|\\n|-?99+"
+    r"|(un|not[ _]|no[ _])(label|class|assign|categor|defin|review|set|yet).*)\W*|[-–—_.?*/]+"
+)
 FOLLOWS_LABELS = "it is filled in only where the label is, and so may give the label away"
 NUMBERS_ROWS = "it numbers the rows"
 SELDOM_REPEATS = "its values seldom repeat, as in ids and names"

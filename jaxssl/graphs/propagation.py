@@ -7,10 +7,9 @@ from jaxtyping import Array, Float
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import Number
 from jaxssl.numerics.rows import Mask, Rows, cleared, take
-from jaxssl.numerics.sparse import SparseMatrix
+from jaxssl.numerics.sparse import SparseMatrix, require_graph
 
 
-@jit
 def propagate(
     X: Rows, graph: SparseMatrix, restart: Number = 0.1, mask: Mask = None, *, steps: int = 10
 ) -> Float[Array, "n d"]:
@@ -33,6 +32,14 @@ def propagate(
     >>> propagate(jnp.array([[8.0], [0.0], [1.0]]), pair, restart=0.5).round().tolist()
     [[6.0], [2.0], [1.0]]
     """
+    require_graph(graph, len(X))
+    return _propagate(X, graph, restart, mask, steps=steps)
+
+
+@jit
+def _propagate(
+    X: Rows, graph: SparseMatrix, restart: Number, mask: Mask, *, steps: int
+) -> Float[Array, "n d"]:
     X = cleared(take(X, jnp.arange(len(X))) if isinstance(X, SparseMatrix) else X * 1.0, mask)
     weights = graph.values if mask is None else graph.values * (mask[graph.entry_rows] & mask[graph.columns])
     W = graph.with_values((weights * (weights > 0).sum() / jnp.maximum(weights.sum(), 1e-30)).astype(X.dtype))

@@ -10,7 +10,7 @@ import numpy as np
 from jaxssl.features.labels import Labels
 from jaxssl.numerics.compiled import Function, in_blocks
 from jaxssl.numerics.rows import Rows
-from jaxssl.numerics.sparse import SparseMatrix
+from jaxssl.numerics.sparse import SparseMatrix, require_graph
 from jaxssl.solvers.triplets import Triplets
 
 
@@ -29,10 +29,8 @@ def fit_function(function: Function) -> Function:
             )
         if isinstance(X, SparseMatrix) and not takes_sparse:
             raise TypeError(f"{function.__name__} needs X as a dense array.")
-        if graph is not None and not (isinstance(graph, SparseMatrix) and graph.shape == (len(X), len(X))):
-            raise TypeError(
-                f"graph must be a {len(X)}×{len(X)} SparseMatrix, as from edge_graph or from_scipy."
-            )
+        if graph is not None:
+            require_graph(graph, len(X))
         if graph is not None and given.get("metric") is not None:
             raise ValueError("A metric serves to build the graph, so give either a metric or a graph.")
         if "labels" in given:

@@ -12,15 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxssl.features.hidden import (
-    Activation,
-    Features,
-    Layer,
-    LazyFeatures,
-    features,
-    own_features,
-    random_layer,
-)
+from jaxssl.features.hidden import Activation, Features, LazyFeatures, features, hidden_layer
 from jaxssl.features.labels import Labels, unbalanced
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
 from jaxssl.methods.checks import fit_function
@@ -85,10 +77,7 @@ def fit_elm(
     """
     scaler = fit_scaler(X, mask, standardize=standardize)
     Z = scale(scaler, X, mask)
-    if feature_map is None:
-        layer: Layer = random_layer(key, Z, weight_scale, mask, n_hidden=n_hidden, activation=activation)
-    else:
-        layer = own_features(Z, feature_map=feature_map)
+    layer = hidden_layer(key, Z, weight_scale, mask, n_hidden, activation, feature_map)
     targets = prepare_targets(
         Z, labels, mask, fit_intercept=fit_intercept, balanced=balanced, leave_one_out=leave_one_out
     )

@@ -18,12 +18,10 @@ from jaxssl.features.hidden import (
     MEMORY_BUDGET,
     Activation,
     Features,
-    Layer,
     LazyFeatures,
     features,
+    hidden_layer,
     outputs,
-    own_features,
-    random_layer,
 )
 from jaxssl.features.labels import Labels
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
@@ -80,9 +78,9 @@ def fit_sselm(
     It can be differentiated in C, lam, the weight scale and X. Costs O(nh·min(n, h)) after the neighbor
     search. The defaults are `SSELMClassifier`'s; for real targets, start from `SSELMRegressor`'s.
 
-    If neither C nor lam is given, the labels choose, by leaving each out in turn, between C = 10⁴ with
-    lam = 100 and a fit that ignores the graph. With a `graph` of your own, they may also choose to learn from
-    features that are propagated over it.
+    If none of C, lam and a metric is given, the labels choose, by leaving each out in turn, between C = 10⁴
+    with lam = 100 and a fit that ignores the graph. With a `graph` of your own, they may also choose to learn
+    from features that are propagated over it.
 
     Args:
         key: A JAX random key, which decides the hidden layer.
@@ -123,15 +121,12 @@ def fit_sselm(
     """
     scaler = fit_scaler(X, mask, standardize=standardize)
     Z = scale(scaler, X, mask)
-    if feature_map is None:
-        layer: Layer = random_layer(key, Z, weight_scale, mask, n_hidden=n_hidden, activation=activation)
-    else:
-        layer = own_features(Z, feature_map=feature_map)
+    layer = hidden_layer(key, Z, weight_scale, mask, n_hidden, activation, feature_map)
     H = features(layer, Z, memory_budget)
     W = graph or graph_of_rows(Z, metric and metric(X), mask, n_neighbors, weighting, neighbor_search)
     L = graph_laplacian(W, mask, normalize_laplacian=normalize_laplacian)
 
-    choosing = C is None and lam is None
+    choosing = C is None and lam is None and metric is None  # a metric has seen the labels that would choose
     tested = labels_to_test(leave_one_out) if choosing else leave_one_out
     targets = prepare_targets(Z, labels, mask, fit_intercept=fit_intercept, leave_one_out=tested)
     C, lam, chosen = USUAL_C if C is None else C, USUAL_LAM if lam is None else lam, None

@@ -100,6 +100,13 @@ class SparseMatrix:
         return jnp.where(real, take(self.columns), 0), jnp.where(real, take(self.values), 0)
 
 
+def require_graph(graph: Any, n: int) -> None:
+    if not (isinstance(graph, SparseMatrix) and graph.shape == (n, n)):
+        raise TypeError(
+            f"graph must be a {n}×{n} SparseMatrix, as from edge_graph or SparseMatrix.from_scipy."
+        )
+
+
 def from_entries(rows: Int[Array, "e"], columns: Int[Array, "e"], values: Array, n: int) -> SparseMatrix:
     """Build an n×n matrix from entries in any order. Those in row n are left out."""
     order = jnp.argsort(rows)

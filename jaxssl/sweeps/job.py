@@ -11,7 +11,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from jaxssl.estimators.base import Estimator
 from jaxssl.estimators.coding import Targets, read_targets, require_two_classes
-from jaxssl.estimators.inputs import check_graph
+from jaxssl.estimators.inputs import check_graph, rows_or_edges
 from jaxssl.estimators.settings import checked_settings
 from jaxssl.sweeps.axes import listed
 from jaxssl.sweeps.scoring import Task
@@ -48,7 +48,9 @@ class Job:
         if held_out := {
             name: mask for name, mask in vars(splits).items() if name in masks and mask is not None
         }:
-            copies = row_copies(self.X)
+            # Nodes with equal features differ in their edges.
+            as_nodes = self.graph is not None and splits.transductive
+            copies = np.arange(len(known)) if as_nodes else row_copies(self.X)
             seen = np.array([np.isin(copies, copies[labeled]) for labeled in splits.labeled])
             masks |= {name: mask & known & ~seen for name, mask in held_out.items()}
         return masks
@@ -63,12 +65,14 @@ def checked_job(estimator: Any, X: Any, y: Any, splits: Splits, grid: Mapping[st
         raise ValueError(
             f"The grid names {unknown[0]!r}, which is not a setting of {type(estimator).__name__}. "
             f"Its settings are {', '.join(estimator.get_params())}."
+            + " Give it a metric first, as with metric=RS3ML()."
+            * unknown[0].startswith("metric__")
         )
     if isinstance(estimator, Estimator):  # draws a seed of None once, so that the result can record it
         estimator.set_params(**checked_settings(estimator))
     if graph is not None and not has_fit_parameter(estimator, "graph"):
         raise ValueError(f"{type(estimator).__name__} takes no graph.")
-    X = estimator._features(X, graph) if isinstance(estimator, Estimator) else X
+    X = rows_or_edges(X, graph) if isinstance(estimator, Estimator) else X
     X = X.tocsr() if hasattr(X, "tocsr") else X
     n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
     targets = read_targets(y, n_rows, regression=is_regressor(estimator))

@@ -81,8 +81,7 @@ def _criteria(result: xr.Dataset, by: str | None) -> list[str]:
     if not result["ok"].any():
         raise ValueError("Every cell failed; the result's `status` says why.")
     ok = result["ok"]
-    others = [name for name in ok.dims if name not in ("split", *COUNTS)]
-    lacking = {name: result[name].isnull().all(others) & ok.any(others) for name in _HONEST if name in result}
+    lacking = {name: result[name].isnull() & ok for name in _HONEST if name in result}
     present = [name for name in lacking if not lacking[name].any()]
     if not present or by not in (None, *present):
         gaps = lacking.get(by or "loo_error", ok)
@@ -92,8 +91,8 @@ def _criteria(result: xr.Dataset, by: str | None) -> list[str]:
             if name in gaps.dims
         )
         raise ValueError(
-            f"Some split{where} has no {by or 'validation or leave-one-out error'}. "
-            "Give the splits validation rows. Leaving one out needs a least-squares method, and at least "
-            "two different labeled rows in most classes."
+            f"Some split or setting{where} has no {by or 'validation or leave-one-out error'}. "
+            "Give the splits validation rows. Leaving one out needs a least-squares method with no learned "
+            "metric, and at least two different labeled rows in most classes."
         )
     return present[present.index(by) if by else 0 :]

@@ -87,8 +87,9 @@ def label_table(
 ) -> tuple[TableModel | None, Answers, str]:
     """The fitted model, the columns to add, and a report. With no labels there is no model, only advice."""
     X, y, rows, columns, encoder, classes, widths, decimal = problem
+    used = f"{len(columns)} columns" if len(columns) > 1 else "1 column"
     labeled, row_names = problem.labeled, table.row_numbers[rows].tolist()
-    notes.info(f"{len(y)} rows, {labeled.sum()} of them labeled; learning from {len(columns)} columns.")
+    notes.info(f"{len(y)} rows, {labeled.sum()} of them labeled; learning from {used}.")
     estimator: Any
     if labeled.any() and classes is None:
         from jaxssl.estimators.auto_regressor import AutoRegressor

@@ -1,6 +1,5 @@
 """The target column: which rows are labeled, and with what."""
 
-import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxssl.frames.roles import PLACEHOLDER
 from jaxssl.tables.cells import (
     TableError,
     as_text,
@@ -26,10 +26,6 @@ from jaxssl.tables.quantities import read_numbers
 _UNLABELED = {"", "?", "nan", "<na>", "#n/a", "unlabeled", "unlabelled"}
 # R and databases write these for an empty cell. Beside really empty cells, someone typed them as a label.
 _EXPORTED_BLANKS = {"na", "n/a", "null"}
-_PLACEHOLDER = re.compile(
-    r"\W*(unknown|unk|none|null|nil|n[./]?a|missing|blank|empty|pending|tb[acd]|to ?do|\\n|-?99+"
-    r"|(un|not[ _]|no[ _])(label|class|assign|categor|defin|review|set|yet).*)\W*|[-–—_.?*/]+"
-)
 _MANY_CLASSES = 10
 
 
@@ -132,7 +128,7 @@ def _question_placeholders(
         # Of two classes, "-" and -1 are the usual names for the negative one.
         if len(classes) == 2 and key in ("-", "-1"):
             likely, possible = False, True
-        elif possible := key == "-1" or bool(_PLACEHOLDER.fullmatch(key)):
+        elif possible := key == "-1" or bool(PLACEHOLDER.fullmatch(key)):
             likely = share > 1 / 2 or (all_labeled and not key.lstrip("-").isdecimal())
         else:
             likely = all_labeled and share > 2 / 3 and len(classes) > 2

@@ -30,9 +30,9 @@ def spacing(sample: Sample) -> Float[Array, "m 1"]:
 
 
 def _spacing(sample: Sample, Z: Float[Array, "k q"]) -> Float[Array, "k 1"]:
-    """How far from each of these rows its neighbors in the sample are."""
+    """How far from each of these rows its neighbors in the sample are. Its copies count among them."""
     D = distances(Z, sample.coordinates[STANDARDIZED])
-    return neighborhood(jnp.where(sample.distinct, D, jnp.inf), _NEIGHBORS, _NEIGHBORS)
+    return neighborhood(jnp.where(sample.real, D, jnp.inf), _NEIGHBORS, _NEIGHBORS)
 
 
 @jit

@@ -6,7 +6,7 @@ from jaxssl.features.labels import Labels
 from jaxssl.methods.auto.advice import advise, spacing
 from jaxssl.methods.auto.bases import fit_graph, fit_kernels
 from jaxssl.methods.auto.folds import MAX_CENTERS, make_folds
-from jaxssl.methods.auto.graph import graph_coordinates, join
+from jaxssl.methods.auto.graph import as_edges, as_features, graph_coordinates, join
 from jaxssl.methods.auto.members import first_round
 from jaxssl.methods.auto.metrics import second_round
 from jaxssl.methods.auto.model import AutoModel, merge, mix
@@ -38,8 +38,8 @@ def fit_auto(
         X: The rows, n×d, as an array or a `SparseMatrix`.
         labels: The labeled rows, from `class_labels`.
         mask: True on the real rows. The others are padding, and change no result.
-        graph: Edges between the rows, such as citations. Features that are propagated over them then join
-            the members, and `model.fitted` holds every row's probabilities. It can also stand for X.
+        graph: Edges between the rows, such as citations. The edges, and features that are propagated over
+            them, then join the members, and `model.fitted` holds every row's probabilities.
         class_weight: None seeks the fewest mistakes. "balanced" weighs all classes alike, however rare: the
             probabilities are those that equal classes would have.
 
@@ -52,9 +52,10 @@ def fit_auto(
     model = _fit_rows(X, labels, mask, class_weight == "balanced")
     if graph is None:
         return model
-    spread = graph_coordinates(X, graph, mask)
-    on_graph = _fit_rows(spread, labels, mask, class_weight == "balanced")
-    return join(model, on_graph, model(X), on_graph(spread), X, graph, mask)
+    tables = [graph_coordinates(rows, graph, mask) for rows in (as_features(X, mask), as_edges(graph, mask))]
+    on_graph = [_fit_rows(table, labels, mask, class_weight == "balanced") for table in tables]
+    chances = [fit(table) for fit, table in zip([model, *on_graph], [X, *tables], strict=True)]
+    return join([model, *on_graph], chances, X, graph, mask)
 
 
 def _fit_rows(X: Rows, labels: Labels, mask: Mask, balanced: bool) -> AutoModel:

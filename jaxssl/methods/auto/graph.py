@@ -1,4 +1,4 @@
-"""Using a graph of the user's: a second fit, on features that are propagated over it, joins the first."""
+"""Using a graph of the user's: two more fits join the first, on the propagated features and on the edges."""
 
 import jax
 import jax.numpy as jnp
@@ -21,14 +21,27 @@ _EVIDENCE_WEIGHT = 2.0
 _CERTAIN = 1e9  # as a count of labels, this outweighs what a row's features say
 
 
+def as_features(X: Rows, mask: Mask) -> Rows:
+    return scale(fit_scaler(X, mask, standardize="auto"), X, mask)
+
+
 @jit
-def graph_coordinates(X: Rows, graph: SparseMatrix, mask: Mask) -> Float[Array, "n q"]:
-    """The propagated features on their leading principal axes. No n×d array is made of a sparse X.
+def as_edges(graph: SparseMatrix, mask: Mask) -> SparseMatrix:
+    """Each row's edges, at length one. A few weak columns could not carry all that the graph knows."""
+    values = graph.values if mask is None else graph.values * (mask[graph.entry_rows] & mask[graph.columns])
+    return graph.with_values(
+        values * reciprocal(root(graph.with_values(values**2).row_sums()))[graph.entry_rows]
+    )
+
+
+@jit
+def graph_coordinates(Z: Rows, graph: SparseMatrix, mask: Mask) -> Float[Array, "n q"]:
+    """The propagated features on their leading principal axes. No n×d array is made of a sparse Z.
 
     The axes are turned so that the columns have about one variance, and standardizing them changes little.
     """
-    Z, rows = scale(fit_scaler(X, mask, standardize="auto"), X, mask), jnp.arange(len(X))
-    centering = Scaler(column_means(Z, mask), jnp.ones(X.shape[1], Z.dtype))
+    rows, d = jnp.arange(len(Z)), Z.shape[1]
+    centering = Scaler(column_means(Z, mask), jnp.ones(d, Z.dtype))
 
     def spread(axes: Array) -> Array:
         return propagate(scaled_times(Z, rows, centering, axes), graph, _RESTART, mask)
@@ -37,7 +50,7 @@ def graph_coordinates(X: Rows, graph: SparseMatrix, mask: Mask) -> Float[Array, 
         # Propagation is symmetric, so it is its own transpose.
         return lapack.qr(sums_of_rows(Z, centering, propagate(spread(axes), graph, _RESTART, mask)))[0]
 
-    axes = jax.lax.fori_loop(0, _POWER_STEPS, refine, scattered(X.shape[1], min(_AXES, X.shape[1]), Z.dtype))
+    axes = jax.lax.fori_loop(0, _POWER_STEPS, refine, scattered(d, min(_AXES, d), Z.dtype))
     points = matmul(spread(axes), lapack.qr(scattered(axes.shape[1], axes.shape[1], Z.dtype))[0])
     # A row with many neighbors is pulled toward the center, which says nothing of its class.
     return cleared(points * reciprocal(root((points**2).sum(1, keepdims=True))), mask)
@@ -45,17 +58,11 @@ def graph_coordinates(X: Rows, graph: SparseMatrix, mask: Mask) -> Float[Array, 
 
 @jit
 def join(
-    plain: AutoModel,
-    on_graph: AutoModel,
-    by_rows: Array,
-    by_graph: Array,
-    X: Rows,
-    graph: SparseMatrix,
-    mask: Mask,
+    models: list[AutoModel], chances: list[Array], X: Rows, graph: SparseMatrix, mask: Mask
 ) -> AutoModel:
-    """Weigh the two fits' probabilities by held-out labels. The report is that of the heavier fit.
+    """Weigh the fits' probabilities by held-out labels. The report is that of the heaviest fit.
 
-    New rows have no edges, so the plain fit answers for them. It remembers the answers for the graph's rows.
+    New rows have no edges, so the first fit answers for them. It remembers the answers for the graph's rows.
     """
 
     def evidence(model: AutoModel) -> Array:
@@ -65,10 +72,20 @@ def join(
         likelihoods = jnp.where(weights > 0, (held_out * folds.targets).sum(1), 1)
         return _EVIDENCE_WEIGHT * matmul(weights, jnp.log(likelihoods)) / jnp.sqrt(folds.weights[-1].sum())
 
-    share = jax.nn.sigmoid(evidence(on_graph) - evidence(plain))
-    smoothed = propagate(by_graph, graph, _LAST_RESTART, mask)
+    shares = jax.nn.softmax(jnp.stack(list(map(evidence, models))))
+    smoothed = [chances[0], *(propagate(each, graph, _LAST_RESTART, mask) for each in chances[1:])]
     fitted = cleared(
-        share * smoothed * reciprocal(smoothed.sum(1, keepdims=True)) + (1 - share) * by_rows, mask
+        sum(
+            share * each * reciprocal(each.sum(1, keepdims=True))
+            for share, each in zip(shares, smoothed, strict=True)
+        ),
+        mask,
+    )
+    return models[0]._replace(
+        status=jnp.stack([model.status for model in models]).max(),
+        copies=tuple(remember(models[0].views, X, jnp.arange(len(X)), _CERTAIN * fitted)),
+        fitted=fitted,
+        summary=jax.tree.map(lambda *each: jnp.stack(each)[shares.argmax()], *(m.summary for m in models)),
     )
     return plain._replace(
         status=jnp.maximum(plain.status, on_graph.status),

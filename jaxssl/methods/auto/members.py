@@ -86,7 +86,8 @@ def fit_members(
     identity, eps = jnp.eye(r, dtype=K.dtype), jnp.finfo(K.dtype).eps
     gram = center(K[m : m + r], folds.centers)
     factor = folds.centers.sum() / jnp.trace(gram)
-    root = lapack.cholesky(factor * gram + 10 * eps**0.5 * identity)
+    # Tiny distances are rounded to zero, so centers that nearly coincide can make the matrix indefinite.
+    root = lapack.cholesky(factor * gram + (10 * eps**0.5 + min(ridges) ** 2 / 10) * identity)
     # The factorization fails only if the centers differ by nothing but rounding, and then they teach nothing.
     to_features = factor * lapack.solve_triangular(root, identity, lower=True).T
     to_features = jnp.where(jnp.isfinite(root).all(), to_features, 0)
