@@ -42,10 +42,12 @@ SMALL = {"n_hidden": 20, "n_clusters": 3}
 pytestmark = pytest.mark.filterwarnings("ignore::jaxssl.UnreachedRowsWarning")
 
 
-def each(kinds):
-    # A group runs in one process, which then compiles its estimator only once.
-    cases = [pytest.param(kind, marks=pytest.mark.xdist_group(kind.__name__)) for kind in kinds]
-    return pytest.mark.parametrize("kind", cases)
+def each(kinds, quick=ESTIMATORS):
+    def marks(kind):
+        # A group runs in one process, which then compiles its estimator only once.
+        return [pytest.mark.xdist_group(kind.__name__), *([] if kind in quick else [pytest.mark.slow])]
+
+    return pytest.mark.parametrize("kind", [pytest.param(kind, marks=marks(kind)) for kind in kinds])
 
 
 def make(kind):
