@@ -1,7 +1,7 @@
 .PHONY: compare
 
 COMPARE_INPUTS := $(wildcard experiments/auto*.py) experiments/raw_tables.py experiments/report.py \
-	$(shell find $(addprefix jaxssl/,numerics features frames methods estimators datasets) -name '*.py')
+	$(shell find $(addprefix jaxssl/,numerics features graphs solvers frames methods estimators datasets) -name '*.py')
 
 compare: results/compare/done results/compare-tables/done ## AutoClassifier and AutoRegressor beside other libraries
 

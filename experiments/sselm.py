@@ -45,7 +45,8 @@ def methods(task: Task, decades: np.ndarray = DECADES) -> dict[str, tuple[Any, d
     """Each method with its grid. Add a line here to put your own in every table."""
     graph = {"n_neighbors": task.n_neighbors, "laplacian_power": task.laplacian_power, "weighting": "binary"}
     hidden = {"n_hidden": task.n_hidden, "standardize": False}
-    metric = jaxssl.RS3ML(penalty="trace")  # on pixels, zeros in M would mean little, and they take longer
+    # On pixels, zeros in M would mean little. On COIL20's 1,024, proving the optimum would take many minutes.
+    metric = jaxssl.RS3ML(penalty="trace", max_steps=160)
     both = {"lam": decades, "C": decades}
     return {
         "SVM": (SVC(), {"C": [0.1, 1, 10, 100]}),
