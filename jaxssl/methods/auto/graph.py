@@ -87,9 +87,3 @@ def join(
         fitted=fitted,
         summary=jax.tree.map(lambda *each: jnp.stack(each)[shares.argmax()], *(m.summary for m in models)),
     )
-    return plain._replace(
-        status=jnp.maximum(plain.status, on_graph.status),
-        copies=tuple(remember(plain.views, X, jnp.arange(len(X)), _CERTAIN * fitted)),
-        fitted=fitted,
-        summary=jax.tree.map(lambda a, b: jnp.where(share >= 0.5, a, b), on_graph.summary, plain.summary),
-    )
