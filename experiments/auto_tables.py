@@ -24,8 +24,11 @@ def classes(name: str, frame: pd.DataFrame, y: np.ndarray) -> Iterator[dict]:
         jaxssl.few_label_splits(y, None, DRAWS, n_labeled=n_labeled),
     ]
     masks = np.concatenate([splits.labeled for splits in draws])
-    # The rivals get the same sentence vectors.
-    X = jaxssl.TableEncoder().fit_transform(frame) if list(frame) == ["text"] else raw_tables.as_matrix(frame)
+    if list(frame) == ["text"]:  # the rivals get the same sentence vectors, at the scale that they expect
+        X = jaxssl.TableEncoder().fit_transform(frame)
+        X /= X.std()
+    else:
+        X = raw_tables.as_matrix(frame)
     rivals = measure(auto_peers.errors, X=X, y=y, masks=masks, repeats=0, peer=True).value
     for draw, mask in enumerate(masks):
         model = fit(frame, y, mask)

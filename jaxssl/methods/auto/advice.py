@@ -12,16 +12,24 @@ from jaxssl.numerics.rows import evenly
 
 N_ADVISED = 20
 _NEIGHBORS = 10
+_PARTS = 3  # a first label speaks for at most one of so many parts of the table
+_CLOSE = 1 / 60  # the share of the rows that it serves about equally well
 _MOST_CANDIDATES = 640
 
 
 @jit
 def first_rows(sample: Sample, *, count: int) -> Int[Array, "count"]:
-    """The rows that, one after another, bring all others nearest to a label; -1 once none would."""
-    D = distances(sample.coordinates[STANDARDIZED], sample.coordinates[STANDARDIZED])
-    return _cover(
-        sample.rows, D, jnp.full(len(D), D.max() + 1), sample.real.astype(D.dtype), sample.distinct, count
-    )
+    """The rows that, one after another, bring all others nearest to a label; -1 once none would.
+
+    A row's cost adds its distance from the label and its rank among the label's neighbors. By distances
+    alone, a row at the center would be near to all others, and a tight family would count for too much.
+    """
+    Z, m, n = sample.coordinates[STANDARDIZED], len(sample.rows), sample.real.sum()
+    D = distances(Z, Z)
+    nearest = jax.lax.top_k(jnp.where(sample.real, -D, -jnp.inf).astype(jnp.float32), m // _PARTS + 1)[1]
+    ranks = jnp.full((m, m), m).at[jnp.arange(m)[:, None], nearest].set(jnp.arange(nearest.shape[1]))
+    costs = D + jnp.log(jnp.minimum(ranks, n // _PARTS + 1) + _CLOSE * n)
+    return _cover(sample.rows, costs, jnp.full(m, costs.max()), sample.real * 1.0, sample.distinct, count)
 
 
 @jit
