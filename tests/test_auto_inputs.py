@@ -180,7 +180,7 @@ def test_a_class_far_smaller_than_a_landmarks_share_is_found():
     X = np.where(y[:, None] == 2, X / 2 + [0, 6, 0, 0, 0], X + np.outer(y, [4, 0, 0, 0, 0]))
     partial = np.where((np.arange(len(y)) < 10) | (np.arange(len(y)) >= len(y) - 5), y, -1)
     named = fit(X, partial).transduction_ == 2
-    assert named[y == 2].all() and named.sum() < 30
+    assert named[y == 2].all() and named[y != 2].mean() < 0.0005
 
 
 def test_a_deciding_column_of_whole_numbers_is_found():

@@ -56,7 +56,8 @@ def test_predictions_equal_an_average_of_scikit_learns_processes(x64):
     for U, kernel, noise in itertools.product(views, kernels, processes.NOISES):
         process = GaussianProcessRegressor(kernel + 1, alpha=noise, optimizer=None).fit(U[:30], targets)
         misfit = (targets * process.alpha_).sum(0)
-        evidence.append(-29 / 2 * np.log(misfit) - np.log(np.diag(process.L_)).sum() - logs.sum(0))
+        volume = np.log(np.diag(process.L_) / noise**0.5).sum()
+        evidence.append(-29 / 2 * np.log(noise * misfit) - volume - logs.sum(0))
         outputs.append(process.predict(U[30:]))
         scatter.append(noise * misfit / 30)
     shares = softmax(2 / 30**0.5 * np.array(evidence))

@@ -257,5 +257,6 @@ def test_a_sweep_over_few_and_many_labels_equals_the_single_fits():
     X, y = jaxssl.datasets.load("balance")
     masks = np.array([first_labels(y, counts) >= 0 for counts in (20, [30, 80, 80])])
     swept = jaxssl.sweep(RS3ML(), X, y, jaxssl.Splits(masks))["unlabeled_error"]
-    alone = [jaxssl.sweep(RS3ML(), X, y, jaxssl.Splits(mask))["unlabeled_error"].item() for mask in masks]
+    mined = RS3ML(triplets="mined")  # one split needs that, so all take it
+    alone = [jaxssl.sweep(mined, X, y, jaxssl.Splits(mask))["unlabeled_error"].item() for mask in masks]
     assert swept.values.tolist() == alone

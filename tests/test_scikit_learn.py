@@ -8,6 +8,7 @@ from tests.test_contract import ESTIMATORS
 
 CORE = ["SSELMClassifier", "ELMRegressor"]
 EXCEPTIONS = {"check_classifiers_classes": "it uses -1 as a class, which here marks an unlabeled row"}
+EXCEPTIONS["check_class_weight_classifiers"] = 'it passes a dict, and class_weight is only "balanced" or None'
 for storage in "dense", "sparse":
     EXCEPTIONS[f"check_sample_weight_equivalence_on_{storage}_data"] = (
         "a weight repeats a row's label, but not its part in the columns' scales and the graph"

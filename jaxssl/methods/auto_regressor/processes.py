@@ -1,9 +1,9 @@
 """Gaussian processes for each view, kernel, noise level and warp of the target, averaged by evidence.
 
 A process with the kernel matrix K and the noise s predicts k(x)ᵀ(K + sI)⁻¹t for the warped targets t. With
-its amplitude at the most likely value, its log evidence from l labels is, up to a constant,
+the noise's variance at its most likely value, its log evidence from l labels is, up to a constant,
 
-    −(l − 1)/2 · log tᵀ(K + sI)⁻¹t  −  ½ log det(K + sI)  +  Σ log (the warp's slope at each label)
+    −(l − 1)/2 · log tᵀ(I + K/s)⁻¹t  −  ½ log det(I + K/s)  +  Σ log (the warp's slope at each label)
 
 One eigendecomposition of K serves every noise level and warp.
 """
