@@ -1,7 +1,7 @@
 """Standard sizes. An array that is padded to one shares compiled code with all others of about its size."""
 
 # A small table costs little however it is padded, so its sizes lie further apart.
-_SMALL_TABLES = (192, 320, 640, 1024, 1536, 2048)
+_SMALL_TABLES = (192, 320, 640, 1024, 1280, 1536, 2048)
 MOST_PADDED_ROWS = 2**15
 """Beyond this, padding would cost more time and memory than compiling does."""
 
