@@ -19,6 +19,8 @@ def seconds(name: str, X: np.ndarray, y: np.ndarray, splits: jaxssl.Splits) -> d
     """The least of three fits on the first split, at one C and lam; so, without compilation."""
     partial, times = np.where(splits.labeled[0], y, -1), {}
     for method, (model, grid) in methods(TASKS[name]).items():
+        if getattr(model, "metric", None):
+            continue  # its time is the metric's, which `make bench` measures
         model.set_params(**{"C": 1e4, "lam": 100} if "lam" in grid else {})
         rows = splits.labeled[0] if method in SUPERVISED else splits.training[0]
         times[method] = min(

@@ -310,6 +310,7 @@ def test_compilations_are_kept_only_in_a_private_folder(folder, monkeypatch):
     assert cache.programs.store is None
 
 
+@pytest.mark.slow
 def test_the_demo(monkeypatch, capsys):
     load = jaxssl.datasets.load
     monkeypatch.setattr(jaxssl.datasets, "load", lambda name: tuple(part[:300] for part in load(name)))

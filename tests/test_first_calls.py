@@ -105,6 +105,7 @@ def test_long_work_shows_a_line_in_a_terminal_only(terminal, monkeypatch):
     assert "quick" not in stream.getvalue()
 
 
+@pytest.mark.slow
 def test_a_later_process_traces_nothing_and_mends_a_store_that_was_cut_short(tmp_path):
     script = """if True:
         import pathlib, jax, jaxssl

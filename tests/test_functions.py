@@ -50,7 +50,7 @@ def test_every_method_has_a_function_with_its_estimators_defaults():
         assert settings.items() <= defaults.items(), kind
 
 
-@each(ESTIMATORS, quick=[jaxssl.SSELMClassifier, jaxssl.RS3ML, jaxssl.AutoClassifier, jaxssl.AutoRegressor])
+@each(ESTIMATORS, quick=[jaxssl.SSELMClassifier, jaxssl.RS3ML])
 def test_a_function_equals_its_estimator_under_jit_and_vmap_in_both_precisions(kind):
     """The rows are padded with values that would show, and the second lane has more labels than fit."""
     padded = np.vstack([X, np.resize([1e9, np.nan, -3.0], (8, 4))])

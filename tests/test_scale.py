@@ -39,11 +39,13 @@ def assert_equal_results(path, plain, devices):
         np.testing.assert_allclose(array, plain[name], atol=1e-8, err_msg=name)
 
 
+@pytest.mark.slow
 def test_three_devices_give_the_plain_results(plain, tmp_path):
     assert run([*JOB, tmp_path / "results.npz"], devices=3) == 0
     assert_equal_results(tmp_path / "results.npz", plain, 3)
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_plain_results(plain, tmp_path):
     isolate = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
     if not shutil.which("unshare") or run([*isolate, "true"]):
@@ -87,6 +89,7 @@ def small_sweep(path, X=X, C=(0.1, 1, 10), **options):
     return jaxssl.sweep(estimator, X, y, SPLITS, {"C": C}, checkpoint=path, **{"memory_budget": 1} | options)
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_goes_on_from_its_finished_chunks(tmp_path, monkeypatch):
     path = tmp_path / "sweep.checkpoint"
     killed_in_the_fifth_chunk = f"""
@@ -121,6 +124,7 @@ def test_a_checkpoint_from_other_work_is_refused_and_kept(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")
+@pytest.mark.slow
 def test_compiled_code_is_dropped_before_the_memory_maps_run_out_but_not_the_users_own():
     script = """
 import jax, numpy as np, jaxssl

@@ -61,6 +61,7 @@ def test_chunk_size_changes_nothing(result, memory_budget):
     xr.testing.assert_allclose(sweep(ESTIMATOR, X, y, SPLITS, GRID, memory_budget=memory_budget), result)
 
 
+@pytest.mark.slow
 def test_settings_that_change_shapes_are_axes_too():
     grid = {"n_hidden": [20, 100], "weighting": ["binary", "local"], "memory_budget": [3000]}
     assert_cells_equal_single_fits(sweep(ESTIMATOR, X, y, SPLITS, grid), ESTIMATOR, SPLITS, grid)
