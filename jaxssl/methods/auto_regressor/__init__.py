@@ -1,1 +1,1 @@
-"""The regressor with no settings. Start reading at `fit.py`."""
+"""The regressor with no settings. Start reading at `regressor.py`."""
