@@ -1,6 +1,6 @@
 .PHONY: reproduce sselm uselm sslbook graphs
 
-PAPER_INPUTS := experiments/report.py experiments/wrappers.py \
+PAPER_INPUTS := experiments/protocol.py experiments/report.py experiments/wrappers.py \
 	$(shell find $(addprefix jaxssl/,numerics features graphs solvers methods estimators sweeps datasets plots) -name '*.py' -o -name '*.csv')
 
 reproduce: sselm uselm sslbook rs3ml graphs ## Run both papers' experiments and the benchmarks, into results/

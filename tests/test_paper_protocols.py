@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from experiments.sselm import by_validation, cross_validation
+from experiments.protocol import by_validation, cross_validation
 from experiments.uselm import accuracy
 
 
