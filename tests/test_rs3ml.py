@@ -178,6 +178,17 @@ def test_neighbor_scatter(x64, similarity, density):
     np.testing.assert_allclose(R, reference.neighbor_scatter(X, 10, similarity, density), atol=1e-10)
 
 
+@pytest.mark.parametrize(("n_copies", "noise"), [(3, 1e-4), (3, 0.03), (100, 1e-4)])
+def test_copies_do_not_take_all_the_weight_of_a_wide_table(x64, n_copies, noise):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(200, 100))
+    plain = np.trace(jaxssl.neighbor_scatter(X))
+    X[-n_copies:] = X[:n_copies] + noise * random.normal(size=(n_copies, 100))
+    R = jaxssl.neighbor_scatter(X)
+    np.testing.assert_allclose(R, reference.neighbor_scatter(X), atol=1e-8)
+    assert np.trace(R) > 0.6 * plain
+
+
 def test_neighbor_scatter_of_coinciding_rows(x64):
     assert not jaxssl.neighbor_scatter(np.ones((60, 6))).any()
 

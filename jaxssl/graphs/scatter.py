@@ -15,6 +15,7 @@ from jaxssl.numerics.rows import Mask, cleared, column_means, radius, row_keys
 
 EXACT_ROWS = 5120  # a standard size, so that padding does not change the choice
 _SAMPLED_ROWS = 512
+_COPY, _LEAST_SIGMA = 0.1, 2 / 3
 
 
 @jit
@@ -30,6 +31,7 @@ def neighbor_scatter(
 
     W_ij = β_i S_ij, with the similarity S_ij = exp(−d_ij²/2σ²), σ = d_min + (d_max − d_min)/10, and the
     density β_i proportional to the mean of S_ij over the neighbors (Wang and Li; the division is ours).
+    We also keep σ above two thirds of the mean distance from a row to the nearest that is no copy of it.
 
     Up to 5,120 rows this is exact and costs O(n²d). Beyond, it costs O(nd²): i runs over 512 rows chosen by
     their content, whose neighbors are still sought among all rows; d_min is the least distance found; and
@@ -60,6 +62,11 @@ def neighbor_scatter(
     indices, distances = nearest_to(X, anchors, min(n_neighbors, len(X) - 1), mask)
     listed, d_max = indices >= 0, jnp.sqrt(squared_distances(outermost, outermost).max())
     sigma = 0.9 * distances.min(where=listed, initial=d_max) + 0.1 * d_max
+    # Among many columns, neighbors are nearly as far apart as any rows. A few copies would then take d_min to
+    # zero, and receive all the weight.
+    distinct = listed & (distances > _COPY * distances.max(1, keepdims=True, where=listed, initial=0))
+    spacing = distances.min(1, where=distinct, initial=d_max).mean(where=distinct.any(1))
+    sigma = jnp.fmax(sigma, _LEAST_SIGMA * spacing)
 
     # In logs, since W can underflow.
     log_similarity = -((distances / jnp.where(sigma > 0, sigma, 1)) ** 2) / 2
