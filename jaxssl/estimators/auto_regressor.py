@@ -7,12 +7,12 @@ import numpy as np
 import scipy.special
 from sklearn.utils.validation import column_or_1d
 
+from jaxssl.estimators.auto_report import SHOWN, listed
 from jaxssl.estimators.encoded import EncodingEstimator
 from jaxssl.estimators.kinds import Regressor
 from jaxssl.estimators.least_squares import miss_quantile
 from jaxssl.methods.auto_regressor.regressor import Summary, fit_auto_regressor, predict_with_doubt
 
-_SHOWN = 10
 _FEWEST_TO_SUSPECT = 10
 
 
@@ -31,12 +31,6 @@ class RegressionReport(NamedTuple):
 
     def describe(self, row_names: Sequence | None = None) -> str:
         """Return the report as text, calling the row at position i `row_names[i]`."""
-
-        def listed(rows: np.ndarray) -> str:
-            names = [str(row if row_names is None else row_names[row]) for row in rows[:_SHOWN]]
-            more = f" and {len(rows) - _SHOWN:,} more" if len(rows) > _SHOWN else ""
-            return ", ".join(names) + more if names else "none"
-
         error, low, high, baseline = (
             f"{value:,.0f}" if 100 <= value < 1e12 else f"{value:.3g}"
             for value in (self.error, *self.interval, self.baseline)
@@ -44,8 +38,8 @@ class RegressionReport(NamedTuple):
         return (
             f"Estimated error (root mean square): {error} (90% interval {low} to {high})\n"
             f"Answering the mean would give: {baseline}\n"
-            f"Rows whose label looks wrong: {listed(self.suspect)}\n"
-            f"Rows to label next: {listed(self.label_next[:_SHOWN])}"
+            f"Rows whose label looks wrong: {listed(self.suspect, row_names)}\n"
+            f"Rows to label next: {listed(self.label_next[:SHOWN], row_names)}"
         )
 
     def __str__(self) -> str:

@@ -11,7 +11,7 @@ from jaxssl.methods.auto.model import Summary
 
 Verdict = Literal["yes", "no", "can't tell"]
 
-_SHOWN = 10
+SHOWN = 10
 _CONFIDENCE_WORTH = 20  # the mean confidence counts as much as this many held-out labels
 _SUSPECT_ODDS = 10
 _UNFAMILIAR = 2.5  # standard deviations
@@ -39,28 +39,28 @@ class Report(NamedTuple):
 
     def describe(self, row_names: Sequence | None = None) -> str:
         """Return the report as text, calling the row at position i `row_names[i]`."""
-
-        def listed(rows: np.ndarray | None) -> str:
-            if rows is None:
-                return "not checked"
-            names = [str(row if row_names is None else row_names[row]) for row in rows[:_SHOWN]]
-            more = f" and {len(rows) - _SHOWN:,} more" if len(rows) > _SHOWN else ""
-            return ", ".join(names) + more if names else "none"
-
         low, high = self.interval
         return (
             f"Estimated error{' of the average class' * self.balanced}: {self.error:.1%} "
             f"(90% interval {low:.1%} to {high:.1%})\n"
             f"Did the unlabeled rows help: {self.unlabeled_helped} "
             f"(without them, about {self.supervised_error:.1%})\n"
-            f"Rows that no label reaches: {listed(self.unreached)}\n"
-            f"Rows whose label looks wrong: {listed(self.suspect)}\n"
-            f"Rows unlike every class: {listed(self.unfamiliar)}\n"
-            f"Rows to label next: {listed(self.label_next[:_SHOWN])}"
+            f"Rows that no label reaches: {listed(self.unreached, row_names)}\n"
+            f"Rows whose label looks wrong: {listed(self.suspect, row_names)}\n"
+            f"Rows unlike every class: {listed(self.unfamiliar, row_names)}\n"
+            f"Rows to label next: {listed(self.label_next[:SHOWN], row_names)}"
         )
 
     def __str__(self) -> str:
         return self.describe()
+
+
+def listed(rows: np.ndarray | None, row_names: Sequence | None) -> str:
+    if rows is None:
+        return "not checked"
+    names = [str(row if row_names is None else row_names[row]) for row in rows[:SHOWN]]
+    more = f" and {len(rows) - SHOWN:,} more" if len(rows) > SHOWN else ""
+    return ", ".join(names) + more if names else "none"
 
 
 def make_report(

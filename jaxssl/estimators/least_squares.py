@@ -9,12 +9,12 @@ import numpy as np
 import scipy.special
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from jaxssl.estimators.base import Estimator
 from jaxssl.estimators.coding import Targets
 from jaxssl.estimators.inputs import Table, rows_or_edges
 from jaxssl.estimators.kinds import Classifier, GraphEstimator, Regressor
-from jaxssl.estimators.resources import in_float64
 from jaxssl.methods.sselm_defaults import USUAL_C
 from jaxssl.solvers.calibration import calibrate
 from jaxssl.solvers.left_out import HeldOut
@@ -69,10 +69,8 @@ class LeastSquaresClassifier(LeastSquares, Classifier):
     @available_if(_left_labels_out)
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each row's probability of each of `classes_`, calibrated on the leave-one-out outputs."""
-        scores = self._outputs(X)
-        with in_float64():
-            slope, _, noise = map(np.asarray, calibrate(self.held_out_))
-        return (1 - noise) * scipy.special.softmax(slope * scores, 1) + noise / len(self.classes_)
+        check_is_fitted(self)
+        return self._outputs(X, _chances, (self.model_, self.held_out_))
 
     def _needed(self, held_out: HeldOut) -> HeldOut:
         return held_out._replace(influence=None, hat=None)
@@ -114,6 +112,10 @@ def miss_quantile(misses: np.ndarray, coverage: float) -> float:
     levels = np.arange(count + 1) / (count + 1)
     wanted, last = scipy.special.stdtrit(min(count - 1, 5), (1 + np.array([coverage, levels[-1]])) / 2)
     return float(np.interp(coverage, levels, np.append(0, misses)) * max(wanted / last, 1))
+
+
+def _chances(fit: tuple[Any, HeldOut], X: Any) -> Any:
+    return calibrate(fit[1])(fit[0](X))
 
 
 def _doubts(influence: Any, X: Any) -> Any:

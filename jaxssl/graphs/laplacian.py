@@ -12,7 +12,7 @@ from jaxssl.graphs.neighbors import Neighbors, NeighborSearch, nearest_neighbors
 from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import Number, matmul
-from jaxssl.numerics.rows import Mask, Rows
+from jaxssl.numerics.rows import Mask, Rows, real_edges
 from jaxssl.numerics.sparse import SparseMatrix, from_entries
 
 Weighting = Literal["binary", "heat", "local"]
@@ -134,8 +134,7 @@ def graph_laplacian(graph: SparseMatrix, mask: Mask = None, *, normalize_laplaci
     >>> graph_laplacian(path, normalize_laplacian=False).diagonal.tolist()
     [1.0, 2.0, 1.0]
     """
-    if mask is not None:
-        graph = graph.with_values(graph.values * (mask[graph.entry_rows] & mask[graph.columns]))
+    graph = real_edges(graph, mask)
     degree = graph.row_sums()
     if not normalize_laplacian:
         return Laplacian(degree, graph)

@@ -1,12 +1,14 @@
 """Features that are spread over a graph, so that each row takes after its neighbors."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import Number
-from jaxssl.numerics.rows import Mask, Rows, cleared, take
+from jaxssl.numerics.rows import Mask, Rows, cleared, real_edges, take
 from jaxssl.numerics.sparse import SparseMatrix, require_graph
 
 
@@ -41,11 +43,13 @@ def _propagate(
     X: Rows, graph: SparseMatrix, restart: Number, mask: Mask, *, steps: int
 ) -> Float[Array, "n d"]:
     X = cleared(take(X, jnp.arange(len(X))) if isinstance(X, SparseMatrix) else X * 1.0, mask)
-    weights = graph.values if mask is None else graph.values * (mask[graph.entry_rows] & mask[graph.columns])
+    weights = real_edges(graph, mask).values
     W = graph.with_values((weights * (weights > 0).sum() / jnp.maximum(weights.sum(), 1e-30)).astype(X.dtype))
+    convolve = convolution(W)
+    return jax.lax.fori_loop(0, steps, lambda _, Z: (1 - restart) * convolve(Z) + restart * X, X)
+
+
+def convolution(W: SparseMatrix) -> Callable[[Float[Array, "n d"]], Float[Array, "n d"]]:
+    """Return F ↦ ÂF, with Â = D^-½ (W + I) D^-½ and the row sums of W + I in D."""
     root = jax.lax.rsqrt(W.row_sums() + 1)[:, None]
-
-    def step(_: Array, Z: Array) -> Array:
-        return (1 - restart) * root * (W.times(root * Z) + root * Z) + restart * X
-
-    return jax.lax.fori_loop(0, steps, step, X)
+    return lambda F: root * (W.times(root * F) + root * F)

@@ -15,13 +15,14 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxssl.features.labels import Labels
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
-from jaxssl.graphs.laplacian import Laplacian, Weighting, graph_laplacian, graph_of_rows
+from jaxssl.graphs.laplacian import Weighting, graph_of_rows
 from jaxssl.graphs.neighbors import NeighborSearch
+from jaxssl.graphs.propagation import convolution
 from jaxssl.methods.checks import fit_function
 from jaxssl.methods.stored import StoredScores
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import Number, matmul, reciprocal
-from jaxssl.numerics.rows import Mask, Rows, column_means, radius, row_keys, times
+from jaxssl.numerics.rows import Mask, Rows, column_means, radius, real_edges, row_keys, times
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.numerics.status import flag_not_finite
 
@@ -80,10 +81,9 @@ def fit_gcn(
     scaler = fit_scaler(X, mask, standardize=standardize)
     Z = scale(scaler, X, mask)
     graph = graph or graph_of_rows(Z, metric and metric(X), mask, n_neighbors, weighting, neighbor_search)
-    L = graph_laplacian(graph, mask, normalize_laplacian=False)
     documents, settings = scaler.unit_rows, (dropout, weight_decay, learning_rate, n_steps)
     inputs, mean, ranks = _inputs(Z, documents, mask)
-    P, status = _train(key, inputs, mean, ranks, documents, L, labels, *settings, n_hidden=n_hidden)
+    P, status = _train(key, inputs, mean, ranks, documents, graph, labels, mask, *settings, n_hidden=n_hidden)
     return StoredScores(scaler, Z, mask, P, status, P, graph)
 
 
@@ -106,8 +106,9 @@ def _train(
     mean: Float[Array, "d"],
     ranks: Int[Array, "n"],
     documents: Bool[Array, ""] | None,
-    L: Laplacian,
+    W: SparseMatrix,
     labels: Labels,
+    mask: Mask,
     dropout: Number,
     weight_decay: Number,
     learning_rate: Number,
@@ -116,10 +117,7 @@ def _train(
     n_hidden: int,
 ) -> tuple[Float[Array, "n c"], Int[Array, ""]]:
     seeds, optimizer = jax.random.bits(key, (4,), jnp.uint32), optax.adam(learning_rate)
-    root = jax.lax.rsqrt(L.diagonal + 1)[:, None]
-
-    def convolve(F: Array) -> Array:
-        return root * (L.affinity.times(root * F) + root * F)
+    convolve = convolution(real_edges(W, mask))
 
     def drop(F: Rows, rate: Number, *draw: Array) -> Rows:
         rate = jnp.asarray(rate, X.dtype)

@@ -42,6 +42,13 @@ def cleared(X: Any, mask: Mask) -> Any:
     return jnp.where(mask[:, None], X, 0)
 
 
+def real_edges(graph: SparseMatrix, mask: Mask) -> SparseMatrix:
+    """The graph without the edges that touch its padding."""
+    if mask is None:
+        return graph
+    return graph.with_values(graph.values * (mask[graph.entry_rows] & mask[graph.columns]))
+
+
 def column_means(X: Rows, mask: Mask = None, factor: Float[ArrayLike, "#d"] = 1.0) -> Float[Array, "d"]:
     """The means of the columns, each multiplied by its `factor` before it is summed."""
     if isinstance(X, SparseMatrix):
@@ -120,6 +127,12 @@ def evenly(
 ) -> tuple[Int[Array, "m"], Bool[Array, "m"]]:
     """Return up to `most` evenly spaced positions where `among` is True, and which of them aren't padding."""
     (positions,) = jnp.nonzero(among, size=len(among))
-    count, place = among.sum(), jnp.arange(min(most, len(among)))
-    spaced = start + place * (count // most) + place * (count % most) // most
-    return positions[jnp.where(count > most, spaced, place * (place < count))], place < count
+    count, size = among.sum(), min(most, len(among))
+    return positions[spaced(count, size, start)], jnp.arange(size) < count
+
+
+def spaced(count: Array, size: int, start: Array | int = 0) -> Int[Array, "size"]:
+    """Evenly spaced numbers below `count`; or all of them and then zeros, if there are too few."""
+    place = jnp.arange(size)
+    thinned = start + place * (count // size) + place * (count % size) // size
+    return jnp.where(count > size, thinned, place * (place < count))

@@ -12,7 +12,7 @@ from jaxssl.methods.auto.votes import remember
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul, reciprocal, root, scattered
-from jaxssl.numerics.rows import Mask, Rows, cleared, column_means
+from jaxssl.numerics.rows import Mask, Rows, cleared, column_means, real_edges
 from jaxssl.numerics.sparse import SparseMatrix
 
 _AXES, _POWER_STEPS = 64, 3
@@ -28,10 +28,9 @@ def as_features(X: Rows, mask: Mask) -> Rows:
 @jit
 def as_edges(graph: SparseMatrix, mask: Mask) -> SparseMatrix:
     """Each row's edges, at length one. A few weak columns could not carry all that the graph knows."""
-    values = graph.values if mask is None else graph.values * (mask[graph.entry_rows] & mask[graph.columns])
-    return graph.with_values(
-        values * reciprocal(root(graph.with_values(values**2).row_sums()))[graph.entry_rows]
-    )
+    graph = real_edges(graph, mask)
+    lengths = root(graph.with_values(graph.values**2).row_sums())
+    return graph.with_values(graph.values * reciprocal(lengths)[graph.entry_rows])
 
 
 @jit

@@ -12,7 +12,7 @@ from jaxssl.numerics.blocks import block_size, map_blocks, sum_blocks
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.distances import squared_distances
 from jaxssl.numerics.linalg import matmul, reciprocal, scattered
-from jaxssl.numerics.rows import Mask, Rows, column_means, row_keys, take
+from jaxssl.numerics.rows import Mask, Rows, column_means, row_keys, spaced, take
 from jaxssl.numerics.sparse import SparseMatrix
 
 N_VIEWS, STANDARDIZED, WHITENED = 3, 1, 2
@@ -66,10 +66,8 @@ def survey(X: Rows, mask: Mask = None) -> Sample:
     n = len(X)
     is_real = jnp.ones(n, bool) if mask is None else jnp.asarray(mask)
     m = min(max(n, MAX_COLUMNS), MAX_LANDMARKS)
-    count, place = is_real.sum(), jnp.arange(m)
-    real, keys = place < count, row_keys(X, mask)
-    spaced = jnp.where(count > m, place * (count // m) + place * (count % m) // m, place * real)
-    rows = jnp.argsort(jnp.where(is_real, keys, jnp.inf))[spaced]
+    count, keys = is_real.sum(), row_keys(X, mask)
+    rows, real = jnp.argsort(jnp.where(is_real, keys, jnp.inf))[spaced(count, m)], jnp.arange(m) < count
 
     limits, variety = _limits(X, is_real)
     scaler = fit_scaler(X, mask, standardize=True)

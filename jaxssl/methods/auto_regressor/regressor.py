@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxssl.features.labels import Labels
+from jaxssl.methods.auto.advice import N_ADVISED
 from jaxssl.methods.auto_regressor.processes import ProcessMixture, blend, fit_mixture, kernels, predict
 from jaxssl.methods.auto_regressor.relevance import column_factors
 from jaxssl.methods.auto_regressor.table import FEWEST_FOLDS, ColumnViews, Folds, Survey, make_folds, survey
@@ -17,7 +18,6 @@ from jaxssl.numerics.linalg import inner, matmul
 from jaxssl.numerics.rows import Mask, evenly, take
 from jaxssl.numerics.status import flag_not_finite
 
-N_ADVISED = 20
 _CANDIDATES = 256
 _BLOCK_ROWS = 512
 
