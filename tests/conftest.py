@@ -1,3 +1,4 @@
+import gc
 import os
 
 import jax
@@ -10,6 +11,8 @@ from jaxssl.numerics.programs import QUICK_TO_COMPILE
 os.environ.setdefault(
     "XLA_FLAGS", " ".join(f"--{name}={value}".lower() for name, value in QUICK_TO_COMPILE.items())
 )
+# Tracing makes millions of objects that live on, and at its usual pace the collector keeps walking them all.
+gc.set_threshold(200_000)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -157,6 +157,7 @@ def test_weighing_classes_alike_finds_more_of_the_rare_ones():
     assert balanced < plain - 0.015 and np.mean(estimates) == pytest.approx(balanced, abs=0.08)
 
 
+@pytest.mark.slow
 def test_a_long_wide_table_goes_through_landmarks_votes_and_principal_axes(monkeypatch):
     monkeypatch.setattr("jaxssl.methods.auto.views.MAX_LANDMARKS", 130)
     monkeypatch.setattr("jaxssl.methods.auto.folds.MAX_CENTERS", 24)

@@ -92,6 +92,7 @@ def test_rare_classes_are_found_and_their_labels_are_not_called_wrong(counts, lo
     assert ours.sum() >= rivals.sum() and np.mean(accused) < 0.05
 
 
+@pytest.mark.slow
 def test_rounding_does_not_choose_among_equal_or_absent_principal_axes():
     random, y = np.random.default_rng(0), np.arange(N) % 3
     equal = np.eye(N, 150) + np.eye(N, 150, -150)

@@ -15,9 +15,17 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = {
     page.name: re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S) for page in PAGES
 }
+SLOW = ["graphs.md", "mathematics.md", "sweeps.md"]
 
 
-@pytest.mark.parametrize("page", [page for page, examples in EXAMPLES.items() if examples])
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=pytest.mark.slow if page in SLOW else ())
+        for page, code in EXAMPLES.items()
+        if code
+    ],
+)
 def test_examples_run(page, tmp_path, monkeypatch):
     matplotlib.use("agg")
     monkeypatch.chdir(tmp_path)

@@ -96,6 +96,7 @@ def test_defaults_suit_word_counts_and_tf_idf(kind):
         )
 
 
+@pytest.mark.slow
 def test_rs3ml_says_which_triplets_it_took_and_a_sweep_takes_one_kind():
     rows, classes = reference.blobs(200, gap=2.0)
     masks = np.arange(200) < np.array([[160], [161]])

@@ -67,6 +67,7 @@ def test_settings_that_change_shapes_are_axes_too():
     assert_cells_equal_single_fits(sweep(ESTIMATOR, X, y, SPLITS, grid), ESTIMATOR, SPLITS, grid)
 
 
+@pytest.mark.slow
 def test_splits_may_differ_in_held_out_rows_and_classes():
     labeled, test = SPLITS.labeled.copy(), SPLITS.test.copy()
     labeled[1, y == 0] = False
