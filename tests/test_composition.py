@@ -5,11 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.sparse
+import scipy.special
 from sklearn.base import clone
 from sklearn.neighbors import kneighbors_graph
 
 import jaxssl
 from jaxssl import RS3ML, SDA, AutoClassifier, SSELMClassifier
+from jaxssl.methods.auto.graph import self_train
 from jaxssl.sweeps import mapped
 from tests import reference
 
@@ -101,6 +103,20 @@ def test_a_graph_is_used_if_it_helps_and_not_if_it_is_noise():
     easy = rows + 3 * np.eye(3, 12)[classes]
     assert error(auto, easy, W[shuffle][:, shuffle]) < error(auto, easy) + 0.03
     assert error(model, rows, W) < 0.15 and model.propagated_
+
+
+@pytest.mark.parametrize("curved", [False, True])
+def test_self_training_mends_noisy_answers_and_leaves_curved_classes_alone(x64, curved):
+    random = np.random.default_rng(0)
+    Z = random.normal(size=(400, 4))
+    truth = np.hypot(*Z.T[:2]) > 1.2 if curved else Z[:, 0] > 0
+    Z[:, 0] += (not curved) * (2 * truth - 1)
+    first = scipy.special.expit(2 * (2 * truth - 1) + 1.5 * random.normal(size=400))
+    no_edges = jaxssl.SparseMatrix.from_scipy(scipy.sparse.eye_array(400))
+    chances = self_train(np.column_stack([1 - first, first, 0 * first]), 1.0, Z, no_edges, None)
+    before, after = np.mean((first > 0.5) != truth), np.mean(chances.argmax(1) != truth)
+    assert after == pytest.approx(before, abs=0.005) if curved else after < before / 2
+    np.testing.assert_allclose(chances[:, :2].sum(1), 1, atol=1e-6)
 
 
 @pytest.mark.slow

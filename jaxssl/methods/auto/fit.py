@@ -55,7 +55,7 @@ def fit_auto(
     tables = [graph_coordinates(rows, graph, mask) for rows in (as_features(X, mask), as_edges(graph, mask))]
     on_graph = [_fit_rows(table, labels, mask, class_weight == "balanced") for table in tables]
     chances = [fit(table) for fit, table in zip([model, *on_graph], [X, *tables], strict=True)]
-    return join([model, *on_graph], chances, X, graph, mask)
+    return join([model, *on_graph], chances, X, tables[0], graph, mask)
 
 
 def _fit_rows(X: Rows, labels: Labels, mask: Mask, balanced: bool) -> AutoModel:

@@ -12,12 +12,13 @@ from jaxssl.methods.auto.votes import remember
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul, reciprocal, root, scattered
-from jaxssl.numerics.rows import Mask, Rows, cleared, column_means, real_edges
+from jaxssl.numerics.rows import Mask, Rows, cleared, column_means, count, real_edges
 from jaxssl.numerics.sparse import SparseMatrix
 
 _AXES, _POWER_STEPS = 64, 3
 _RESTART, _LAST_RESTART = 0.25, 0.3  # for the features, and then for the probabilities that they give
 _EVIDENCE_WEIGHT = 2.0
+_LESSONS, _RIDGE, _SLOPE, _MOST_SHARE = 3, 0.08, 2.0, 1.5  # of the self-training
 _CERTAIN = 1e9  # as a count of labels, this outweighs what a row's features say
 
 
@@ -57,7 +58,7 @@ def graph_coordinates(Z: Rows, graph: SparseMatrix, mask: Mask) -> Float[Array, 
 
 @jit
 def join(
-    models: list[AutoModel], chances: list[Array], X: Rows, graph: SparseMatrix, mask: Mask
+    models: list[AutoModel], chances: list[Array], X: Rows, propagated: Array, graph: SparseMatrix, mask: Mask
 ) -> AutoModel:
     """Weigh the fits' probabilities by held-out labels. The report is that of the heaviest fit.
 
@@ -72,17 +73,44 @@ def join(
         return _EVIDENCE_WEIGHT * matmul(weights, jnp.log(likelihoods)) / jnp.sqrt(folds.weights[-1].sum())
 
     shares = jax.nn.softmax(jnp.stack(list(map(evidence, models))))
-    smoothed = [chances[0], *(propagate(each, graph, _LAST_RESTART, mask) for each in chances[1:])]
-    fitted = cleared(
-        sum(
-            share * each * reciprocal(each.sum(1, keepdims=True))
-            for share, each in zip(shares, smoothed, strict=True)
-        ),
-        mask,
-    )
+    smoothed = jnp.stack([chances[0], *(_smooth(each, graph, mask) for each in chances[1:])])
+    mixed = cleared((shares[:, None, None] * smoothed).sum(0), mask)
+    fitted = self_train(mixed, shares[1], propagated, graph, mask)
     return models[0]._replace(
         status=jnp.stack([model.status for model in models]).max(),
         copies=tuple(remember(models[0].views, X, jnp.arange(len(X)), _CERTAIN * fitted)),
         fitted=fitted,
         summary=jax.tree.map(lambda *each: jnp.stack(each)[shares.argmax()], *(m.summary for m in models)),
     )
+
+
+def self_train(
+    chances: Float[Array, "n c"], share: Array, Z: Float[Array, "n q"], graph: SparseMatrix, mask: Mask
+) -> Float[Array, "n c"]:
+    """Fit a ridge regression on Z to every row's answer, add it to the `chances`, and repeat with the sum.
+
+    A few labels place the classes roughly. The answers of all rows, though noisier, place them better. Where
+    the classes are curved, a linear fit explains little of the chances, and so it gets almost no say.
+    """
+    Z, exists = cleared(Z - column_means(Z, mask), mask), chances.any(0)
+    centered = cleared(chances - column_means(chances, mask), mask)
+    scatter = matmul(Z.T, Z)
+    ridge = _RIDGE * jnp.trace(scatter) + jnp.finfo(Z.dtype).eps
+    factor = lapack.cholesky(scatter + ridge * jnp.eye(len(scatter), dtype=Z.dtype))
+
+    def lesson(_: Array, answers: Array) -> Array:
+        scores = matmul(Z, lapack.cholesky_solve(factor, matmul(Z.T, _to_sum_one(answers**2))))
+        scores *= reciprocal(root((scores**2).sum() / (count(Z, mask) * exists.sum())))
+        explained = (scores * centered).sum() ** 2 * reciprocal((scores**2).sum() * (centered**2).sum())
+        learned = jax.nn.softmax(_SLOPE * scores, where=exists)
+        return _to_sum_one(chances + _MOST_SHARE * share * explained**2 * _smooth(learned, graph, mask))
+
+    return jax.lax.fori_loop(0, _LESSONS, lesson, chances)
+
+
+def _smooth(chances: Float[Array, "n c"], graph: SparseMatrix, mask: Mask) -> Float[Array, "n c"]:
+    return _to_sum_one(propagate(chances, graph, _LAST_RESTART, mask))
+
+
+def _to_sum_one(A: Float[Array, "n c"]) -> Float[Array, "n c"]:
+    return A * reciprocal(A.sum(1, keepdims=True))
