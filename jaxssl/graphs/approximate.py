@@ -90,8 +90,9 @@ def _candidates(points: np.ndarray, order: np.ndarray, count: int) -> np.ndarray
     n_cells = max(min(n // _ROWS_PER_CELL, int(2 * n**0.5)), 1)
     index: Any = faiss.index_factory(d, f"IVF{n_cells},Flat")
     index.cp.niter = 4
-    index.train(points[order[:: max(n // (40 * n_cells), 1)]])
-    index.add_with_ids(points[order], order)
+    real = points[order]
+    index.train(real[:: max(n // (40 * n_cells), 1)])
+    index.add_with_ids(real, order)
     # Queries from one cell read the same cells, which then stay in cache.
     by_cell = np.concatenate([get_invlist(index.invlists, cell)[0] for cell in range(n_cells)])
 
@@ -100,7 +101,7 @@ def _candidates(points: np.ndarray, order: np.ndarray, count: int) -> np.ndarray
         return index.search(points[queries], count)
 
     sample = order[:: -(-n // 200)]
-    reach = search(sample, n_cells)[0][:, -1:]
+    reach = faiss.knn(points[sample], real, count)[0][:, -1:]
     for probes in range(_LEAST_PROBES, max(_MOST_ROWS_PROBED * n_cells // n, _LEAST_PROBES) + 1):
         if (search(sample, probes)[0] <= reach * (1 + 1e-4)).mean() >= _RECALL:
             break

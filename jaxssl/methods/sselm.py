@@ -121,10 +121,10 @@ def fit_sselm(
     """
     scaler = fit_scaler(X, mask, standardize=standardize)
     Z = scale(scaler, X, mask)
-    layer = hidden_layer(key, Z, weight_scale, mask, n_hidden, activation, feature_map)
-    H = features(layer, Z, memory_budget)
     W = graph or graph_of_rows(Z, metric and metric(X), mask, n_neighbors, weighting, neighbor_search)
     L = graph_laplacian(W, mask, normalize_laplacian=normalize_laplacian)
+    layer = hidden_layer(key, Z, weight_scale, mask, n_hidden, activation, feature_map)
+    H = features(layer, Z, memory_budget)  # after the search, whose memory it can then reuse
 
     choosing = C is None and lam is None and metric is None  # a metric has seen the labels that would choose
     tested = labels_to_test(leave_one_out) if choosing else leave_one_out

@@ -109,7 +109,9 @@ def require_graph(graph: Any, n: int) -> None:
 
 def from_entries(rows: Int[Array, "e"], columns: Int[Array, "e"], values: Array, n: int) -> SparseMatrix:
     """Build an n×n matrix from entries in any order. Those in row n are left out."""
-    order = jnp.argsort(rows)
+    with jax.enable_x64():  # XLA sorts plain numbers three times as fast as pairs
+        order = jnp.sort((jnp.asarray(rows, jnp.int64) << 32) + jnp.arange(len(rows)), stable=False)
+        order = (order & (2**32 - 1)).astype(jnp.int32)
     pointers = jnp.cumsum(jnp.bincount(rows + 1, length=n + 1))
     return SparseMatrix(pointers, columns[order], jnp.where(rows < n, values, 0)[order], n)
 

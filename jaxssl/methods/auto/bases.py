@@ -9,6 +9,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
@@ -88,11 +89,13 @@ def fit_graph(sample: Sample, view: int) -> Graph:
     width = mean_over(mean_over(D[-m:], used)[:, None], used)[0]
 
     identity = jnp.eye(m, dtype=Z.dtype)
-    W = used[:, None] * links[-m:] * (1 - identity)
-    W = (W + W.T) / 2
+    # Fused with other work, a transposition is ten times as slow.
+    links = jax.lax.optimization_barrier(links)
+    W = used[:, None] * links[-m:] + jax.lax.optimization_barrier(links[-m:].T) * used
+    W *= (1 - identity) / 2
     degree = W.sum(1, keepdims=True)
     degree = jnp.where(degree > 0, degree, 1)
-    root = lapack.cholesky((1 + _LEAK) * degree * identity - W, symmetrize_input=False)
+    root = lapack.cholesky(((1 + _LEAK) * degree * identity - W).T, symmetrize_input=False)
     covariance = matmul(points.T * used, points) / used.sum()
     return Graph(
         landmarks._replace(width=jnp.where(width > 0, width, 1)),
