@@ -7,7 +7,7 @@ from jaxssl.methods.auto.advice import advise, spacing
 from jaxssl.methods.auto.bases import fit_graph, fit_kernels
 from jaxssl.methods.auto.folds import MAX_CENTERS, make_folds
 from jaxssl.methods.auto.graph import as_edges, as_features, graph_coordinates, join
-from jaxssl.methods.auto.members import first_round
+from jaxssl.methods.auto.members import first_round, fit_view
 from jaxssl.methods.auto.metrics import second_round
 from jaxssl.methods.auto.model import AutoModel, merge, mix
 from jaxssl.methods.auto.views import N_VIEWS, survey
@@ -62,7 +62,7 @@ def _fit_rows(X: Rows, labels: Labels, mask: Mask, balanced: bool) -> AutoModel:
     sample = survey(X, mask)
     folds = make_folds(X, labels, sample, mask)
     kernels = [fit_kernels(fit_graph(sample, view), folds, view) for view in range(N_VIEWS)]
-    first = first_round(sample, kernels, folds)
+    first = first_round(sample, kernels, [fit_view(view, sample, folds) for view in kernels])
     second = second_round(X, sample, first, folds)
     voting = voting_round(X, sample, folds) if len(labels.rows) > MAX_CENTERS else None
     mixture = mix(sample, folds, first, second, voting, balanced=balanced)

@@ -40,6 +40,13 @@ class Member(NamedTuple):
     """The log marginal likelihood as a Gaussian process, over the root of the number of targets."""
 
 
+class ViewFits(NamedTuple):
+    coef: Float[Array, "5 runs ridges r c"]
+    intercept: Float[Array, "5 runs ridges c"]
+    marginal: Float[Array, "5 runs ridges"]
+    evidence: Float[Array, "5 runs ridges"]
+
+
 class FirstRound(NamedTuple):
     """Two weighted means: of all members, and of the supervised ones alone."""
 
@@ -51,22 +58,32 @@ class FirstRound(NamedTuple):
 
 
 @jit
-def first_round(sample: Sample, kernels: list[Kernels], folds: Folds) -> FirstRound:
-    """Fit every kernel with every ridge, and weigh by prior, held-out evidence and marginal likelihood."""
-    values = jnp.concatenate([view.values for view in kernels])
+def fit_view(kernels: Kernels, sample: Sample, folds: Folds) -> ViewFits:
+    """Fit each of a view's kernels with every ridge, in every run."""
 
-    def fit(K: Array) -> tuple[Array, Array, Array, Array]:
+    def fit(K: Array) -> ViewFits:
         members = fit_members(K, sample.real, folds, folds.weights, _RIDGES)
-        return members.coef, members.intercept, members.marginal, evidence(members.labeled_scores, folds)
+        return ViewFits(
+            members.coef, members.intercept, members.marginal, evidence(members.labeled_scores, folds)
+        )
 
-    coef, intercept, marginal, held_out = jax.lax.map(fit, values)  # kernels × runs × ridges × ...
+    return jax.lax.map(fit, kernels.values)
+
+
+@jit
+def first_round(sample: Sample, kernels: list[Kernels], fits: list[ViewFits]) -> FirstRound:
+    """Weigh the fits by prior, held-out evidence and marginal likelihood."""
+    coef, intercept, marginal, held_out = jax.tree.map(lambda *each: jnp.concatenate(each), *fits)
     best = marginal.max((0, 2))
     priors = jnp.asarray(np.stack([_KERNEL_PRIOR, np.where(_SUPERVISED, _KERNEL_PRIOR, -np.inf)]), best.dtype)
     priors = priors.at[:, 0].add(-_MIXED_UNITS_PENALTY * _mixed_units(sample.limits)).reshape(2, -1, 1, 1)
     logits = priors + jnp.array(_RIDGE_PRIOR, best.dtype) + held_out + _MARGINAL_WEIGHT * marginal
     weights = jax.nn.softmax(logits, (1, 3))
     coef, intercept = (weights[..., None, None] * coef).sum(3), (weights[..., None] * intercept).sum((1, 3))
-    scores = jnp.einsum("knr,pkfrc->pfnc", values, coef, precision="highest") + intercept[:, :, None]
+    scores = intercept[:, :, None] + sum(
+        jnp.einsum("knr,pkfrc->pfnc", view.values, part, precision="highest")
+        for view, part in zip(kernels, jnp.split(coef, len(kernels), 1), strict=True)
+    )
     last = coef[0, :, -1].reshape(*_KERNEL_PRIOR.shape, *coef.shape[-2:])
     return FirstRound(scores, best, last, intercept[0, -1])
 
