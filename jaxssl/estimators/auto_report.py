@@ -12,7 +12,8 @@ from jaxssl.methods.auto.model import Summary
 Verdict = Literal["yes", "no", "can't tell"]
 
 SHOWN = 10
-_CONFIDENCE_WORTH = 20  # the mean confidence counts as much as this many held-out labels
+_CONFIDENCE_WORTH = 50  # the mean confidence counts as much as this many held-out labels
+_LUCK = 3  # in labels: with this many, half of the allowance for a lucky draw is made
 _SUSPECT_ODDS = 10
 _UNFAMILIAR = 2.5  # standard deviations
 
@@ -88,7 +89,9 @@ def make_report(
         # Held-out labels say nothing of rows that are answered by their labeled copies.
         errors = np.where(summary.has_copy, doubt, blended)[folds.unlabeled]
         named = chances[folds.unlabeled].argmax(1)
-        return float(np.average(errors, weights=1 / np.bincount(named)[named] if balanced else None))
+        mean = np.average(errors, weights=1 / np.bincount(named)[named] if balanced else None)
+        # A few labels often part cleanly by luck, along columns that say little of the other rows.
+        return float(mean + _LUCK / (_LUCK + folds.worth[-1].sum()) * mean * max(1 - 2 * mean, 0))
 
     error, supervised_error = map(estimate, held_out, summary.on_sample)
     strangest = np.argsort(-summary.unfamiliarity)
