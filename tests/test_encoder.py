@@ -194,3 +194,41 @@ def test_a_table_model_of_format_1_makes_its_old_matrix(tmp_path):
     model, table = jaxssl.load(tmp_path / "again"), read_table(tmp_path / "new.csv", ["rain"])
     X = apply_features(table, model.columns, model.encoder, ".", None).X
     assert X.tolist() == [[1, 0, 1], [0, 1, 2], [0, 0, 3]]
+
+
+def test_amounts_as_they_are_printed_are_numbers():
+    assert encode(["1,234", "$12,000.50", "-€7", "15%"]) == {"a": [1234, 12000.5, -7, 15]}
+
+
+def test_a_new_row_may_spell_a_category_in_another_case():
+    encoder = TableEncoder().fit(pd.DataFrame({"a": ["North", "AA", "Aa"] * 2}))
+    assert encoder.transform(pd.DataFrame({"a": ["NORTH", "Aa", "aa"]})).tolist() == [
+        [0, 0, 1],
+        [0, 1, 0],
+        [0, 0, 0],
+    ]
+
+
+def test_many_categories_are_kept_if_they_repeat():
+    assert len(encode([f"v{n}" for n in [*range(250)] * 3 + [*range(250, 300)]])) == 250
+
+
+def test_words_that_recur_before_a_number_are_text_but_ids_and_names_are_not():
+    first, last = (
+        np.resize(["Ann", "Bo", "Cy", "Di", "Ed", "Flo", "Gil"], 48),
+        np.resize(["Li", "Ng", "Oz", "Wu", "Yi", "Xu"], 48),
+    )
+    frame = pd.DataFrame(
+        {
+            "payee": [f"{name} {4821 + n}" for n, name in enumerate(last)],
+            "invoice": [f"Invoice {n}" for n in N],
+            "code": [f"{name}{n}" for n, name in enumerate(last)],
+            "name": list(map("{} {}".format, first, last)),
+        }
+    )
+    assert TableEncoder(text_model="tfidf").fit(frame).kinds_ == {"payee": "text"}
+
+
+def test_a_lazy_frame_is_refused():
+    with pytest.raises(TypeError, match="collect"):
+        TableEncoder().fit(pl.DataFrame(COLUMNS).lazy())

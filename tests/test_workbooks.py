@@ -13,6 +13,7 @@ from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 from openpyxl.chart import BarChart, Reference
 from openpyxl.styles import Font
+from openpyxl.worksheet.table import Table
 
 from jaxssl.tables.cells import TableError
 from jaxssl.tables.formats import read_table, write_table
@@ -78,6 +79,24 @@ def test_formulas_dropdowns_and_rich_text_are_carried_over(book, read, tmp_path)
     assert (sheet["A2"].value, lists["A1"].value, sheet["D2"].data_type) == ("=3/2", "=Sheet!A2", "s")
     xml = members(tmp_path / "out.xlsx")[SHEET]
     assert DROPDOWN in xml and "<rPr><b" in xml
+
+
+@pytest.mark.parametrize("kind", ["filter", "table"])
+def test_a_range_that_sorts_the_rows_takes_in_the_new_columns(book, read, tmp_path, kind):
+    whole = book.active.dimensions
+    if kind == "table":
+        book.active.add_table(Table(displayName="fruit", ref=whole))
+    else:
+        book.active.auto_filter.ref = whole
+    write_table(tmp_path / "out.xlsx", read(), ADDED)
+    sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
+    ranged = sheet.tables["fruit"] if kind == "table" else sheet.auto_filter
+    assert ranged.ref == sheet.dimensions != whole
+    if kind == "table":
+        assert (
+            ranged.column_names == [cell.value for cell in sheet[1]] and ranged.autoFilter.ref == ranged.ref
+        )
+        assert len({column.id for column in ranged.tableColumns}) == sheet.max_column
 
 
 def test_every_other_part_and_the_macros_are_copied(book, read, tmp_path):

@@ -7,6 +7,8 @@ import numpy as np
 
 from jaxssl.frames.roles import MAX_LEVELS
 
+_MOST_CATEGORIES, _MOST_CELLS = 1000, 2**24
+
 
 class NumberCode(NamedTuple):
     """The number itself."""
@@ -43,16 +45,25 @@ class CategoryCode(NamedTuple):
     @classmethod
     def fit(cls, values: np.ndarray) -> Self:
         counts = Counter(values)
-        kept = sorted(sorted(counts, key=lambda category: (-counts[category], category))[:MAX_LEVELS])
+        ranked = sorted(counts, key=lambda category: (-counts[category], category))
+        further = ranked[MAX_LEVELS : min(_MOST_CATEGORIES, _MOST_CELLS // len(values))]
+        kept = sorted(ranked[:MAX_LEVELS] + [category for category in further if counts[category] > 1])
         return cls((kept[1],), kept[0]) if len(kept) == 2 else cls(tuple(kept))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
+        values = self._respelled(values)
         places = {category: place for place, category in enumerate(self.categories)}
         block = np.array([places.get(value, -1) for value in values])[:, None] == np.arange(len(places))
         if self.opposite is None:
             return block
         # A third value is as far from one as from the other.
         return np.where(block | (values == self.opposite)[:, None], block, 0.5)
+
+    def _respelled(self, values: np.ndarray) -> np.ndarray:
+        """A new value that differs from just one category, and only in case, is that category."""
+        folded = Counter(map(str.casefold, self.known))
+        spellings = {each.casefold(): each for each in self.known if folded[each.casefold()] == 1}
+        return np.array([spellings.get(value.casefold(), value) for value in values], object)
 
     @property
     def known(self) -> tuple[str, ...]:
@@ -62,7 +73,7 @@ class CategoryCode(NamedTuple):
         return [f"={category}" if category else "_missing" for category in self.categories]
 
     def __str__(self) -> str:
-        return f"{'the commonest ' * (len(self.known) == MAX_LEVELS)}{len(self.known)} categories"
+        return f"{'the commonest ' * (len(self.known) >= MAX_LEVELS)}{len(self.known)} categories"
 
 
 class DateCode(NamedTuple):

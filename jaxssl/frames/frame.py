@@ -9,6 +9,7 @@ import numpy as np
 
 DATES = "datetime64[us]"
 _ISO_DATE = re.compile(r"(\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?) ?(Z|[-+]\d\d:?\d\d)?")
+_AMOUNT = re.compile(r"(-?)[$€£¥₹]? ?((?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d+)?) ?%?")
 
 
 class Frame(NamedTuple):
@@ -33,6 +34,8 @@ def read_frame(X: Any) -> Frame:
         raise TypeError(
             "X is sparse, and so is encoded already. To fill its gaps, convert it with toarray()."
         )
+    if hasattr(type(X), "collect"):
+        raise TypeError("X is a lazy frame. Pass X.collect().")
     if is_dataframe(X):
         names, columns, coded = _dataframe_columns(X)
     else:
@@ -112,6 +115,8 @@ def as_numbers(values: np.ndarray) -> np.ndarray:
             return 3600 * value.hour + 60 * value.minute + value.second
         if isinstance(value, datetime.timedelta):
             return value.total_seconds()
+        if isinstance(value, str) and (amount := _AMOUNT.fullmatch(value.strip())):
+            value = amount[1] + amount[2].replace(",", "")
         try:
             return np.nan if isinstance(value, str) and "_" in value else float(value)
         except (TypeError, ValueError):

@@ -48,11 +48,14 @@ def kind_of(values: np.ndarray, *, coded: bool) -> Kind:
 
 
 def is_prose(counts: Counter[str]) -> bool:
-    """Whether these strings are free text: several words each, and too varied to be categories."""
+    """Whether these strings are free text: too varied to be categories, and with words to learn from."""
     sample = sorted(counts)[:: len(counts) // _SAMPLED_VALUES + 1]
     words = sum(len(_WORD.findall(text)) for text in sample) / max(len(sample), 1)
     varied = _seldom_repeat(counts) or len(counts) > MAX_LEVELS
-    return (words > 2 and varied) or (words > 5 and len(counts) > FEW_VALUES)
+    # Payees such as "TESCO STORES 4821" differ in their numbers, but their words repeat.
+    stems = Counter(tuple(filter(str.isalpha, text.split())) for text in sample)
+    recurring = 2 < len(stems) <= len(sample) / 2 and stems[()] < len(sample) / 2
+    return ((words > 2 or recurring) and varied) or (words > 5 and len(counts) > FEW_VALUES)
 
 
 def why_useless(name: str, values: np.ndarray, kind: Kind, *, chosen: bool) -> str | None:

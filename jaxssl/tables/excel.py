@@ -14,13 +14,14 @@ from typing import Any, NamedTuple
 import openpyxl
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.packaging.relationship import get_dependents, get_rels_path
 from openpyxl.utils import get_column_letter, range_boundaries
 from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
 
 from jaxssl.files.errors import FileFormatError, check_archive
 from jaxssl.tables.cells import Sheet, TableError, Uncalculated, as_text, check_area, notes
 from jaxssl.tables.layout import Table
-from jaxssl.tables.sheet_xml import add_cells
+from jaxssl.tables.sheet_xml import add_cells, widen_range
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_CHARACTERS, _MAX_EXACT_INTEGER = 2**20, 2**14, 2**15 - 1, 10**15
 
@@ -70,8 +71,11 @@ def write(path: Path, rows: list[list[Any]], table: Table) -> None:
         added = {i + 1: dict(_cells(rows[i], i + 1, width)) for i in (table.header, *table.positions)}
         # Saving through openpyxl would drop the formulas' values, shapes, and some dropdowns.
         with zipfile.ZipFile(io.BytesIO(origin.workbook)) as old, zipfile.ZipFile(path, "w") as new:
+            ranged = {origin.member, *_table_parts(old, origin.member)}
             for member in old.infolist():
                 part = old.read(member)
+                if member.filename in ranged:
+                    part = widen_range(part, table.header + 1, added[table.header + 1])
                 new.writestr(member, add_cells(part, added) if member.filename == origin.member else part)
         return
     if isinstance(origin, Origin):
@@ -88,6 +92,12 @@ def write(path: Path, rows: list[list[Any]], table: Table) -> None:
                 cell.data_type = "s"  # or openpyxl would take "=..." for a formula
     book.save(saved := io.BytesIO())  # openpyxl leaves a file open if the disk is full
     path.write_bytes(saved.getvalue())
+
+
+def _table_parts(archive: zipfile.ZipFile, sheet: str) -> list[str]:
+    if (links := get_rels_path(sheet)) not in archive.namelist():
+        return []
+    return [link.target for link in get_dependents(archive, links) if link.Type.endswith("/table")]
 
 
 def _rows(sheet: Any, stale: bool) -> list[list[Any]]:

@@ -1,7 +1,8 @@
-"""Adding cells to a worksheet's XML, and leaving the rest of its bytes alone."""
+"""Adding cells to a worksheet's XML and to its tables, and leaving the rest of their bytes alone."""
 
 import re
 from collections.abc import Mapping
+from typing import Any
 from xml.sax.saxutils import escape
 
 from openpyxl.utils import column_index_from_string, get_column_letter
@@ -11,6 +12,7 @@ from jaxssl.tables.cells import TableError
 # Patterns are enough, since "<" is escaped in all text. XML writers would rename prefixes that Excel needs.
 _ELEMENT = r"(?s)<(?P<prefix>(?:\w+:)?){0}\b(?P<attributes>[^>]*?)(?:/>|>(?P<body>.*?)</(?P=prefix){0}>)"
 _ROW, _CELL = re.compile(_ELEMENT.format("row")), re.compile(_ELEMENT.format("c"))
+_TABLE_COLUMNS = re.compile(_ELEMENT.format("tableColumns"))
 _ADDRESS = re.compile(r"""\sr\s*=\s*["']([A-Z]*)(\d+)""")
 _DIMENSION = re.compile(r'(<(?:\w+:)?dimension ref=")([A-Z]+\d+):([A-Z]+)')
 
@@ -43,6 +45,29 @@ def add_cells(sheet: bytes, added: Mapping[int, Cells]) -> bytes:
         1,
     )
     return xml.encode("latin-1")
+
+
+def widen_range(xml: bytes, header: int, names: Mapping[int, Any]) -> bytes:
+    """Extend a filter, or a table, that ends just before the added columns, whose `names` are in this row.
+
+    A spreadsheet sorts only what is in the range, which would part the rows from their answers.
+    """
+    text, old, new = xml.decode("latin-1"), *map(get_column_letter, (min(names) - 1, max(names)))
+    if re.search(r'tableType="(queryTable|xml)"', text):  # its columns are tied to an outside source
+        return xml
+    ends = rf'(<(?:\w+:)?(?:autoFilter|table)\b[^>]*?\sref="[A-Z]+{header}:){old}(\d+")'
+    text, widened = re.subn(ends, rf"\g<1>{new}\2", text)
+
+    def longer(columns: re.Match[str]) -> str:
+        prefix, ids = columns["prefix"], list(map(int, re.findall(r'\sid="(\d+)"', columns["body"])))
+        added = "".join(
+            f'<{prefix}tableColumn id="{number}" name="{name}"/>'
+            for number, name in enumerate(names.values(), max(ids) + 1)
+        )
+        count = len(ids) + len(names)
+        return f'<{prefix}tableColumns count="{count}">{columns["body"]}{added}</{prefix}tableColumns>'
+
+    return (_TABLE_COLUMNS.sub(longer, text) if widened else text).encode("latin-1")
 
 
 def _spliced(row: re.Match[str], number: int, cells: Cells) -> str:
