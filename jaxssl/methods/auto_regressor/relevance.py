@@ -23,6 +23,8 @@ def column_factors(table: Survey, folds: Folds) -> Float[Array, "fits 2 d"]:
     """Learn what to multiply each view's columns by: without each fold in turn, and then from all labels."""
 
     d = table.variances.shape[1]
+    # The same for every fit, or the folds' misses would not be like those of the last.
+    turns = jnp.clip((folds.without(0) > 0).sum() // MOST_EXACT, 1, _MOST_TURNS)
 
     def fit(fold: Array, factors: Array) -> Array:
         among = folds.without(fold) > 0
@@ -36,7 +38,6 @@ def column_factors(table: Survey, folds: Folds) -> Float[Array, "fits 2 d"]:
                 lambda view: _most_probable(view[0], view[1], view[2], targets, real, turn), views
             )
 
-        turns = jnp.clip(among.sum() // MOST_EXACT, 1, _MOST_TURNS)
         logs = jax.lax.fori_loop(0, turns, refine, jnp.zeros((2, d + len(_USUAL_PARTS)), factors.dtype))
         return factors.at[fold].set(jnp.exp(logs[:, :d] / 2))
 

@@ -63,7 +63,7 @@ class Folds(NamedTuple):
     """Where each of the given labels went."""
     n_folds: Int[Array, ""]
 
-    def without(self, fold: Array) -> Float[Array, "l"]:
+    def without(self, fold: Array | int) -> Float[Array, "l"]:
         """`copies`, with zeros in one fold. No row is in the fold numbered `n_folds`."""
         return self.copies * (jnp.arange(len(self.copies)) % self.n_folds != fold)
 
