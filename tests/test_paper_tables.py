@@ -161,3 +161,10 @@ def test_names_stay_text():
 def test_bad_input_names_its_cause(results, options, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         comparison_table(results, **options)
+
+
+def test_a_count_with_no_leave_one_out_error_leaves_the_other_counts_their_tie_breaker():
+    dims = ("per_class", "C")
+    errors = {"validation_error": (dims, np.zeros((2, 2))), "loo_error": (dims, [[np.nan] * 2, [0.3, 0.1]])}
+    result = xr.Dataset(errors | {"ok": (dims, np.ones((2, 2), bool))}, {"per_class": [1, 3], "C": [1, 10]})
+    assert jaxssl.select_best(result)["C"].values.tolist() == [1, 10]

@@ -34,15 +34,17 @@ def select_best(result: xr.Dataset, by: str | None = None, *, keep: Collection[s
     ok = result["ok"]
     kept = [name for name in ok.dims if name in keep or name in COUNTS]
     chosen = [name for name in ok.dims if name not in kept]
-    names = _criteria(result, by)
+    first = _HONEST.index(_criteria(result, by)[0])
     if not chosen:
         return result
     flat = (*(ok.sizes[name] for name in kept), -1)
-    # Rounding must not decide between errors that are equal. NaN sorts last.
-    keys = [
-        result[name].where(ok).transpose(*kept, *chosen).values.astype(np.float32).reshape(flat)
-        for name in names
-    ]
+
+    def key(errors: xr.DataArray) -> np.ndarray:
+        """NaN sorts last. An error breaks no tie among cells of which some lack it, and nor does rounding."""
+        errors = errors.where(~(errors.isnull() & ok).any(chosen), 0).where(ok)
+        return errors.transpose(*kept, *chosen).values.astype(np.float32).reshape(flat)
+
+    keys = [key(result[name]) for name in _HONEST[first:] if name in result]
     best = np.unravel_index(np.lexsort(keys[::-1])[..., 0], [ok.sizes[name] for name in chosen])
     return result.isel(
         {name: xr.DataArray(index, dims=kept) for name, index in zip(chosen, best, strict=True)}
