@@ -40,7 +40,7 @@ def nearest(X, k, allowed=True):
 def neighbor_scatter(X, k=10, similarity=True, density=True):
     D, near = cdist(X, X), nearest(X, k)
     sigma = D[near].min() + (D.max() - D[near].min()) / 10
-    distinct = near & ((near * D).max(1, keepdims=True) / 10 < D)
+    distinct = near & ((near * D).max(1, keepdims=True) * 0.3 < D)
     sigma = max(sigma, 2 / 3 * np.where(distinct, D, np.inf).min(1)[distinct.any(1)].mean())
     S = near * np.exp(-(D**2) / (2 * sigma**2))
     W = (S if similarity else near) * (S.sum(1, keepdims=True) if density else 1)

@@ -95,6 +95,17 @@ def test_the_estimate_is_not_flattered_and_its_interval_holds(gap):
     assert abs(np.mean(gaps)) < 0.1 and np.mean(holds) >= 0.8
 
 
+def test_the_interval_narrows_with_many_labels_on_copies_of_a_few_rows():
+    random = np.random.default_rng(0)
+    X, y = blobs(N)
+    X, y = (
+        X[np.arange(N) % 6],
+        np.where(random.random(N) < 0.2, random.integers(3, size=N), y[np.arange(N) % 6]),
+    )
+    widths = [np.ptp(fit(X, np.where(np.arange(N) < count, y, -1)).report_.interval) for count in (12, 60)]
+    assert widths[1] < 0.75 * widths[0]
+
+
 def test_rows_that_no_label_reaches_are_reported_and_advised():
     X, y = blobs(N, gap=6)
     X[120:] += 100

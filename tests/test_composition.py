@@ -105,6 +105,35 @@ def test_a_graph_is_used_if_it_helps_and_not_if_it_is_noise():
     assert error(model, rows, W) < 0.15 and model.propagated_
 
 
+def test_rows_with_no_edges_are_answered_by_their_features_and_counted_in_the_estimate():
+    rows, classes, W = communities()
+    partial, linked = reference.first_labels(classes, 12), np.arange(180) < 120
+    alone = AutoClassifier().fit(rows, partial)
+    with pytest.warns(jaxssl.UnreachedRowsWarning):
+        model = AutoClassifier().fit(rows, partial, graph=W * np.outer(linked, linked))
+    np.testing.assert_allclose(model.label_distributions_[120:], alone.label_distributions_[120:], atol=1e-9)
+    assert set(range(120, 180)) <= set(model.report_.unreached)
+    low, high = model.report_.interval
+    assert low < np.mean(model.transduction_ != classes, where=partial < 0) < high
+
+
+def test_features_that_are_all_alike_leave_the_say_to_the_graph():
+    rows, classes, W = communities()
+    model = AutoClassifier().fit(np.ones_like(rows), reference.first_labels(classes, 12), graph=W)
+    assert np.mean(model.transduction_ != classes) < 0.1 and model.report_.error < 0.2
+
+
+def test_the_functions_refuse_a_graph_that_is_not_one():
+    rows, _, W = communities(30)
+    for bad, cause in (scipy.sparse.triu(W), "symmetric"), (-W, "negative"):
+        with pytest.raises(ValueError, match=cause):
+            jaxssl.propagate(rows, jaxssl.SparseMatrix.from_scipy(bad))
+    with pytest.raises(ValueError, match="row 3, but"):
+        jaxssl.edge_graph(np.array([1, 2]), np.array([2, 3]), np.ones(2), 3)
+    no_edges = jaxssl.edge_graph(np.zeros(0, int), np.zeros(0, int), np.zeros(0), 30)
+    np.testing.assert_allclose(jaxssl.propagate(rows, no_edges), rows, atol=1e-5)
+
+
 @pytest.mark.parametrize("curved", [False, True])
 def test_self_training_mends_noisy_answers_and_leaves_curved_classes_alone(x64, curved):
     random = np.random.default_rng(0)

@@ -178,7 +178,7 @@ def test_neighbor_scatter(x64, similarity, density):
     np.testing.assert_allclose(R, reference.neighbor_scatter(X, 10, similarity, density), atol=1e-10)
 
 
-@pytest.mark.parametrize(("n_copies", "noise"), [(3, 1e-4), (3, 0.03), (100, 1e-4)])
+@pytest.mark.parametrize(("n_copies", "noise"), [(3, 1e-4), (3, 0.03), (100, 1e-4), (100, 0.2)])
 def test_copies_do_not_take_all_the_weight_of_a_wide_table(x64, n_copies, noise):
     random = np.random.default_rng(0)
     X = random.normal(size=(200, 100))
@@ -191,6 +191,8 @@ def test_copies_do_not_take_all_the_weight_of_a_wide_table(x64, n_copies, noise)
 
 def test_neighbor_scatter_of_coinciding_rows(x64):
     assert not jaxssl.neighbor_scatter(np.ones((60, 6))).any()
+    with pytest.raises(ValueError, match="at least 2 rows"):
+        jaxssl.neighbor_scatter(np.ones((1, 6)))
 
 
 def test_sampled_neighbor_scatter_is_near_the_exact_one(x64):

@@ -13,7 +13,7 @@ Verdict = Literal["yes", "no", "can't tell"]
 
 SHOWN = 10
 _CONFIDENCE_WORTH = 50  # the mean confidence counts as much as this many held-out labels
-_LUCK = 3  # in labels: with this many, half of the allowance for a lucky draw is made
+_LUCK = 2  # in labels: with this many, half of the allowance for a lucky draw is made
 _SUSPECT_ODDS = 10
 _UNFAMILIAR = 2.5  # standard deviations
 
@@ -81,23 +81,29 @@ def make_report(
     def estimate(held_out: np.ndarray, chances: np.ndarray) -> float:
         """Few labels give a noisy count of mistakes, so it is blended with one less the mean confidence."""
         untested = max(1 - weights.sum(), 0) / 2  # a class with a single label is often missed
-        mistaken = (weights * discount) @ (held_out.argmax(1) != targets.argmax(1)) + untested
+        wrong = held_out.argmax(1) != targets.argmax(1)
+        guessing = min(weights @ wrong / (1 - 1 / n_classes), 1) ** 4  # then more labels would not help
+        mistaken = (weights * (discount + guessing * (1 - discount))) @ wrong + untested
         if not folds.unlabeled.any():
             return float(mistaken)
         doubt = 1 - chances.max(1)
         blended = (_CONFIDENCE_WORTH * doubt + trials * mistaken) / (_CONFIDENCE_WORTH + trials)
-        # Held-out labels say nothing of rows that are answered by their labeled copies.
-        errors = np.where(summary.has_copy, doubt, blended)[folds.unlabeled]
+        # Held-out labels say nothing of rows that are answered by their labeled copies, or lack edges.
+        errors = np.where(summary.has_copy | summary.apart, doubt, blended)[folds.unlabeled]
         named = chances[folds.unlabeled].argmax(1)
         mean = np.average(errors, weights=1 / np.bincount(named)[named] if balanced else None)
         # A few labels often part cleanly by luck, along columns that say little of the other rows.
         return float(mean + _LUCK / (_LUCK + folds.worth[-1].sum()) * mean * max(1 - 2 * mean, 0))
 
     error, supervised_error = map(estimate, held_out, summary.on_sample)
+    # What is known of the rows that have labeled copies rests on all labels, not only on the distinct ones.
+    copied = summary.has_copy[folds.unlabeled].mean() if folds.unlabeled.any() else 0.0
+    n_labels = folds.labels.worth @ folds.labels.counts.sum(1)
+    certainty = trials * n_labels / (copied * trials + (1 - copied) * n_labels) if trials else 0.0
     strangest = np.argsort(-summary.unfamiliarity)
     return Report(
         error,
-        _interval(error, trials, n_unlabeled),
+        _interval(error, certainty, n_unlabeled),
         supervised_error,
         _compare(held_out, targets) if n_unlabeled else "can't tell",
         np.flatnonzero(~reached),

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxssl.numerics.compiled import jit
+from jaxssl.numerics.compiled import is_concrete, jit
 from jaxssl.numerics.linalg import matmul, reciprocal
 from jaxssl.numerics.sizes import round_up
 
@@ -92,7 +92,7 @@ def class_labels(
     """
     y, labeled, size = _checked(y, labeled, size)
     labels = _collect_classes(y, labeled, sample_weight, n_classes=n_classes, size=size)
-    if isinstance(y, jax.core.Tracer) or isinstance(labeled, jax.core.Tracer):
+    if not is_concrete((y, labeled)):
         return labels
     classes = np.asarray(y)[np.asarray(labeled)]
     if (unknown := np.setdiff1d(classes, np.arange(n_classes))).size:

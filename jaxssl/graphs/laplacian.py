@@ -6,11 +6,12 @@ from typing import Literal, NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxssl.graphs.neighbors import Neighbors, NeighborSearch, nearest_neighbors
 from jaxssl.numerics.blocks import block_size, map_blocks
-from jaxssl.numerics.compiled import jit
+from jaxssl.numerics.compiled import is_concrete, jit
 from jaxssl.numerics.linalg import Number, matmul
 from jaxssl.numerics.rows import Mask, Rows, real_edges
 from jaxssl.numerics.sparse import SparseMatrix, from_entries
@@ -98,7 +99,6 @@ def graph_of_rows(
     return neighbor_graph(neighbors, weighting=weighting)
 
 
-@functools.partial(jit, static=("n",))
 def edge_graph(
     heads: Int[Array, "e"], tails: Int[Array, "e"], weights: Float[Array, "e"], n: int
 ) -> SparseMatrix:
@@ -116,6 +116,13 @@ def edge_graph(
     Array([1. , 1.5, 0.5], dtype=float32)
     """
     chex.assert_equal_shape([heads, tails, weights])
+    if is_concrete((heads, tails)) and (strays := np.setdiff1d([heads, tails], np.arange(n))).size:
+        raise ValueError(f"An edge ends at row {strays[0]}, but the {n} rows are numbered 0 to {n - 1}.")
+    return _edge_graph(heads, tails, weights, n=n)
+
+
+@jit
+def _edge_graph(heads: Array, tails: Array, weights: Array, *, n: int) -> SparseMatrix:
     return from_entries(jnp.append(heads, tails), jnp.append(tails, heads), jnp.append(weights, weights), n)
 
 

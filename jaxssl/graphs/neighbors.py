@@ -73,9 +73,7 @@ def nearest_neighbors(
     Array([1, 0, 1, 2], dtype=int32)
     """
     n, d = X.shape
-    k = min(n_neighbors, n - 1)
-    if k < 1:
-        raise ValueError(f"Neighbors need at least 2 rows and n_neighbors >= 1; got n_samples={n}.")
+    k = neighbor_count(n, n_neighbors)
     X = cleared(X if isinstance(X, SparseMatrix) else jnp.asarray(X, jnp.result_type(X, float)), mask)
     if is_approximate(X, k, neighbor_search):
         return Neighbors(*approximate_neighbors(X, k, mask))
@@ -87,6 +85,12 @@ def nearest_neighbors(
         indices = _search_in_two_passes(jax.lax.stop_gradient(X), k, mask)
     squared = map_blocks(lambda rows: _direct(X, rows, indices[rows]), n, block_size(k * d))
     return Neighbors(indices, root((indices >= 0) * squared))
+
+
+def neighbor_count(n: int, n_neighbors: int) -> int:
+    if min(n_neighbors, n - 1) < 1:
+        raise ValueError(f"Neighbors need at least 2 rows and n_neighbors >= 1; got n_samples={n}.")
+    return min(n_neighbors, n - 1)
 
 
 def nearest_to(

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxssl.numerics.compiled import jit
-from jaxssl.numerics.linalg import Number
+from jaxssl.numerics.linalg import Number, reciprocal
 from jaxssl.numerics.rows import Mask, Rows, cleared, real_edges, take
 from jaxssl.numerics.sparse import SparseMatrix, require_graph
 
@@ -44,7 +44,7 @@ def _propagate(
 ) -> Float[Array, "n d"]:
     X = cleared(take(X, jnp.arange(len(X))) if isinstance(X, SparseMatrix) else X * 1.0, mask)
     weights = real_edges(graph, mask).values
-    W = graph.with_values((weights * (weights > 0).sum() / jnp.maximum(weights.sum(), 1e-30)).astype(X.dtype))
+    W = graph.with_values((weights * (weights > 0).sum() * reciprocal(weights.sum())).astype(X.dtype))
     convolve = convolution(W)
     return jax.lax.fori_loop(0, steps, lambda _, Z: (1 - restart) * convolve(Z) + restart * X, X)
 

@@ -6,16 +6,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxssl.graphs.laplacian import Laplacian, apply_laplacian
-from jaxssl.graphs.neighbors import nearest_to
+from jaxssl.graphs.neighbors import nearest_to, neighbor_count
 from jaxssl.graphs.pairs import pair_scatter
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.distances import squared_distances
-from jaxssl.numerics.linalg import matmul, symmetrize
+from jaxssl.numerics.linalg import matmul, root, symmetrize
 from jaxssl.numerics.rows import Mask, cleared, column_means, radius, row_keys
 
 EXACT_ROWS = 5120  # a standard size, so that padding does not change the choice
 _SAMPLED_ROWS = 512
-_COPY, _LEAST_SIGMA = 0.1, 2 / 3
+_COPY, _LEAST_SIGMA = 0.3, 2 / 3
 
 
 @jit
@@ -50,6 +50,7 @@ def neighbor_scatter(
     [[4.0, 0.0], [0.0, 0.0]]
     """
     chex.assert_rank(X, 2)
+    k = neighbor_count(len(X), n_neighbors)
     X = cleared(X, mask)
     X = cleared(X - column_means(X, mask), mask)  # padding then lies at the mean, and sets no d_max
     anchors, outermost = jnp.arange(len(X)), X
@@ -59,8 +60,8 @@ def neighbor_scatter(
             ranks if mask is None else jnp.where(mask, ranks, -2), _SAMPLED_ROWS
         )[1]
         outermost = X[far_rows]
-    indices, distances = nearest_to(X, anchors, min(n_neighbors, len(X) - 1), mask)
-    listed, d_max = indices >= 0, jnp.sqrt(squared_distances(outermost, outermost).max())
+    indices, distances = nearest_to(X, anchors, k, mask)
+    listed, d_max = indices >= 0, root(squared_distances(outermost, outermost).max())
     sigma = 0.9 * distances.min(where=listed, initial=d_max) + 0.1 * d_max
     # Among many columns, neighbors are nearly as far apart as any rows. A few copies would then take d_min to
     # zero, and receive all the weight.

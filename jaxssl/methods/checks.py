@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxssl.features.labels import Labels
-from jaxssl.numerics.compiled import Function, in_blocks
+from jaxssl.numerics.compiled import Function, in_blocks, is_concrete
 from jaxssl.numerics.rows import Rows
 from jaxssl.numerics.sparse import SparseMatrix, require_graph
 from jaxssl.solvers.triplets import Triplets
@@ -45,7 +45,7 @@ def _check_labels(labels: Any, n_rows: int, mask: Any) -> None:
         raise TypeError(
             "labels must come from class_labels(y, labeled, n_classes=...) or real_labels(y, labeled)."
         )
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((labels, mask))):
+    if not is_concrete((labels, mask)):
         return
     rows = np.asarray(labels.rows)[np.asarray(labels.weights) != 0 if isinstance(labels, Labels) else ...]
     if not rows.size:

@@ -115,6 +115,11 @@ def around_blocks(hook: Hook) -> Iterator[None]:
         _hooks.reset(token)
 
 
+def is_concrete(tree: Any) -> bool:
+    """Whether the arrays' values are known, so that a check can raise."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
 @functools.cache
 def keyword_only(function: Callable) -> tuple[str, ...]:
     parameters = inspect.signature(function).parameters.values()

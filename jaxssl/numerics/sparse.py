@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxssl.numerics import blocks
+from jaxssl.numerics.compiled import is_concrete
 from jaxssl.numerics.sizes import round_up
 
 _ENTRIES_PER_STEP = 4
@@ -101,14 +102,30 @@ class SparseMatrix:
 
 
 def require_graph(graph: Any, n: int) -> None:
+    """Check the shape and, where they are not traced, the weights."""
     if not (isinstance(graph, SparseMatrix) and graph.shape == (n, n)):
         raise TypeError(
             f"graph must be a {n}×{n} SparseMatrix, as from edge_graph or SparseMatrix.from_scipy."
         )
+    if not is_concrete(graph):
+        return
+    pointers, columns, values = jax.tree.leaves(jax.device_get(graph))
+    columns, values = columns[: pointers[-1]], values[: pointers[-1]]
+    if not (values >= 0).all():
+        raise ValueError("The graph's weights must not be negative or NaN.")
+    rows, probe = np.repeat(np.arange(n), np.diff(pointers)), 2 + np.sin(np.arange(n))
+    across, down = (
+        np.bincount(rows, values * probe[columns], n),
+        np.bincount(columns, values * probe[rows], n),
+    )
+    if not np.allclose(across, down, rtol=1e-4, atol=0):
+        raise ValueError("The graph must be symmetric. Pass W + W.T, or list each edge once to edge_graph.")
 
 
 def from_entries(rows: Int[Array, "e"], columns: Int[Array, "e"], values: Array, n: int) -> SparseMatrix:
     """Build an n×n matrix from entries in any order. Those in row n are left out."""
+    if not len(rows):  # nothing can be gathered from an empty array
+        rows, columns, values = jnp.full(1, n), jnp.zeros(1, int), jnp.zeros(1, values.dtype)
     with jax.enable_x64():  # XLA sorts plain numbers three times as fast as pairs
         order = jnp.sort((jnp.asarray(rows, jnp.int64) << 32) + jnp.arange(len(rows)), stable=False)
         order = (order & (2**32 - 1)).astype(jnp.int32)

@@ -38,8 +38,9 @@ def fit_auto(
         X: The rows, n×d, as an array or a `SparseMatrix`.
         labels: The labeled rows, from `class_labels`.
         mask: True on the real rows. The others are padding, and change no result.
-        graph: Edges between the rows, such as citations. The edges, and features that are propagated over
-            them, then join the members, and `model.fitted` holds every row's probabilities.
+        graph: A symmetric matrix of edges between the rows, such as citations. The edges, and features that
+            are propagated over them, then join the members, and `model.fitted` holds every row's
+            probabilities.
         class_weight: None seeks the fewest mistakes. "balanced" weighs all classes alike, however rare: the
             probabilities are those that equal classes would have.
 
@@ -55,7 +56,7 @@ def fit_auto(
     tables = [graph_coordinates(rows, graph, mask) for rows in (as_features(X, mask), as_edges(graph, mask))]
     on_graph = [_fit_rows(table, labels, mask, class_weight == "balanced") for table in tables]
     chances = [fit(table) for fit, table in zip([model, *on_graph], [X, *tables], strict=True)]
-    return join([model, *on_graph], chances, X, tables[0], graph, mask)
+    return join([model, *on_graph], chances, X, tables[0], labels, graph, mask)
 
 
 def _fit_rows(X: Rows, labels: Labels, mask: Mask, balanced: bool) -> AutoModel:

@@ -2,11 +2,12 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
+from jaxssl.features.labels import Labels
 from jaxssl.features.scaling import Scaler, fit_scaler, scale
 from jaxssl.graphs.propagation import propagate
-from jaxssl.methods.auto.model import AutoModel
+from jaxssl.methods.auto.model import AutoModel, Summary
 from jaxssl.methods.auto.views import scaled_times, sums_of_rows
 from jaxssl.methods.auto.votes import remember
 from jaxssl.numerics import lapack
@@ -58,30 +59,63 @@ def graph_coordinates(Z: Rows, graph: SparseMatrix, mask: Mask) -> Float[Array, 
 
 @jit
 def join(
-    models: list[AutoModel], chances: list[Array], X: Rows, propagated: Array, graph: SparseMatrix, mask: Mask
+    models: list[AutoModel],
+    chances: list[Array],
+    X: Rows,
+    propagated: Array,
+    labels: Labels,
+    graph: SparseMatrix,
+    mask: Mask,
 ) -> AutoModel:
     """Weigh the fits' probabilities by held-out labels. The report is that of the heaviest fit.
 
     New rows have no edges, so the first fit answers for them. It remembers the answers for the graph's rows.
     """
-
-    def evidence(model: AutoModel) -> Array:
-        assert model.summary is not None
-        folds, held_out = model.summary.folds, model.summary.held_out[0]
-        weights = folds.test_weights[-1]
-        likelihoods = jnp.where(weights > 0, (held_out * folds.targets).sum(1), 1)
-        return _EVIDENCE_WEIGHT * matmul(weights, jnp.log(likelihoods)) / jnp.sqrt(folds.weights[-1].sum())
-
-    shares = jax.nn.softmax(jnp.stack(list(map(evidence, models))))
+    summaries: Summary = jax.tree.map(lambda *each: jnp.stack(each), *(model.summary for model in models))
+    evidence = jax.vmap(_evidence)(summaries)
+    # What the labels found of the graph says nothing of a row that has no edge, or no path to any of them.
+    W = real_edges(graph, mask)
+    linked = W.with_values(W.values * (W.entry_rows != W.columns)).row_sums() > 0
+    reached = _reached(W, labels)
+    usable = jnp.stack([jnp.ones(len(X), bool), linked, linked & reached])
+    shares = jax.nn.softmax(jnp.where(usable, evidence[:, None], -jnp.inf), 0)[..., None]
     smoothed = jnp.stack([chances[0], *(_smooth(each, graph, mask) for each in chances[1:])])
-    mixed = cleared((shares[:, None, None] * smoothed).sum(0), mask)
-    fitted = self_train(mixed, shares[1], propagated, graph, mask)
+    fitted = self_train(cleared((shares * smoothed).sum(0), mask), shares[1], propagated, graph, mask)
+
+    summary = jax.tree.map(lambda each: each[evidence.argmax()], summaries)
+    apart = ~usable[evidence.argmax(), summary.sample]
+    summary = summary._replace(
+        on_sample=jnp.where(apart[:, None], fitted[summary.sample], summary.on_sample),
+        has_copy=summary.has_copy & ~apart,
+        reached=summary.reached & (reached[summary.sample] | (evidence.argmax() == 0)),
+        apart=apart,
+    )
     return models[0]._replace(
         status=jnp.stack([model.status for model in models]).max(),
         copies=tuple(remember(models[0].views, X, jnp.arange(len(X)), _CERTAIN * fitted)),
         fitted=fitted,
-        summary=jax.tree.map(lambda *each: jnp.stack(each)[shares.argmax()], *(m.summary for m in models)),
+        summary=summary,
     )
+
+
+def _evidence(summary: Summary) -> Float[Array, ""]:
+    """How much better than chance a fit predicts held-out labels. It is zero if none can be held out."""
+    folds = summary.folds
+    weights = folds.test_weights[-1]
+    gains = jnp.where(weights > 0, folds.n_classes * (summary.held_out[0] * folds.targets).sum(1), 1)
+    return _EVIDENCE_WEIGHT * matmul(weights, jnp.log(gains)) / jnp.sqrt(folds.weights[-1].sum())
+
+
+def _reached(graph: SparseMatrix, labels: Labels) -> Bool[Array, "n"]:
+    """Which rows a path joins to a label."""
+
+    def grow(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        return state[1], state[1] | (graph.times(state[1][:, None].astype(graph.dtype))[:, 0] > 0)
+
+    none = jnp.zeros(len(graph), bool)
+    return jax.lax.while_loop(
+        lambda state: (state[0] != state[1]).any(), grow, (none, none.at[labels.rows].max(labels.present))
+    )[1]
 
 
 def self_train(

@@ -39,6 +39,8 @@ class Summary(NamedTuple):
     reached: Bool[Array, "m"]
     advice: Int[Array, "k"]
     unfamiliarity: Float[Array, "m"]
+    apart: Bool[Array, "m"] | bool = False
+    """The rows that a user's graph does not serve as it does the labels."""
 
 
 class AutoModel(NamedTuple):
