@@ -47,3 +47,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
+def pytest_sessionfinish():
+    """Otherwise the last collections, over all that was traced, outlast the time that a worker has to end."""
+    gc.freeze()

@@ -35,6 +35,7 @@ def test_a_metric_gives_the_graph_of_its_embedding(model):
 
 
 @pytest.mark.parametrize("axis", [{"metric__lam2": [0.003, 0.1]}, {"metric": [None, SDA()]}])
+@pytest.mark.slow
 def test_a_sweep_over_metrics_equals_single_fits_and_has_no_leave_one_out_error(axis, tmp_path):
     model, splits = SSELMClassifier(n_hidden=20, metric=RS3ML()), jaxssl.few_label_splits(y, 4, 2)
     grid = axis | {"lam": [0.1, 100.0]}

@@ -209,6 +209,7 @@ def fit_on_class_means(key, X, labels, *, path=False, leave_one_out=False):
 
 
 @pytest.mark.parametrize("function", [fit_on_label_graph, fit_in_learned_metric, fit_on_class_means])
+@pytest.mark.slow
 def test_what_was_learned_from_the_labels_allows_no_leave_one_out_error(function):
     class Leaky(jaxssl.Classifier):
         method = function

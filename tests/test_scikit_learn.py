@@ -6,7 +6,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import jaxssl
 from tests.test_contract import ESTIMATORS
 
-CORE = ["SSELMClassifier"]
+CORE = ["ELMClassifier"]
 EXCEPTIONS = {"check_classifiers_classes": "it uses -1 as a class, which here marks an unlabeled row"}
 EXCEPTIONS["check_class_weight_classifiers"] = 'it passes a dict, and class_weight is only "balanced" or None'
 for storage in "dense", "sparse":

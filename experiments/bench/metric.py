@@ -42,14 +42,31 @@ def rs3ml_large() -> Iterator[Comparison]:
 
 
 def rs3ml_wide() -> Iterator[Comparison]:
-    for n, d in WIDE_SHAPES:
-        X, y = embeddings(n, d)
+    for name, X, y in [*(("synthetic", *embeddings(n, d)) for n, d in WIDE_SHAPES), *embedded_texts()]:
+        n, d = X.shape
         ours = measure(rs3ml_fit, X=X, y=y, n_labels=WIDE_LABELS)
         peer = measure(nca_fit, X=X, y=y, n_labels=WIDE_LABELS, peer=True)
         errors = [_error(fit, X, y, WIDE_LABELS, n - WIDE_LABELS) for fit in (ours, peer)]
         note = f"1-NN error {errors[0]:.1%} against {errors[1]:.1%}"
-        work = f"RS3ML: synthetic embeddings, {n:,}×{d:,}, {WIDE_LABELS} labels"
+        work = f"RS3ML: {name} embeddings, {n:,}×{d:,}, {WIDE_LABELS} labels"
         yield Comparison(work, ours, "NCA on the labeled rows", peer, note)
+
+
+def embedded_texts() -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """The data folder's sets of texts that have few enough classes, which take turns in the first rows."""
+    from experiments import raw_tables
+    from experiments.protocol import in_turn
+    from jaxssl import TableEncoder, datasets
+
+    for name in raw_tables.text_names():
+        try:
+            frame, y = raw_tables.load(name, most_rows=WIDE_SHAPES[0][0])
+        except datasets.DatasetUnavailableError as error:
+            print(f"Left out: {error}")
+            continue
+        if y.max() < WIDE_LABELS / 5:
+            order = in_turn(np.random.default_rng(0), np.arange(len(y)), y)
+            yield name, TableEncoder().fit_transform(frame)[order], y[order]
 
 
 def embeddings(n: int, d: int) -> tuple[np.ndarray, np.ndarray]:
