@@ -51,19 +51,15 @@ class CategoryCode(NamedTuple):
         return cls((kept[1],), kept[0]) if len(kept) == 2 else cls(tuple(kept))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        values = self._respelled(values)
-        places = {category: place for place, category in enumerate(self.categories)}
-        block = np.array([places.get(value, -1) for value in values])[:, None] == np.arange(len(places))
-        if self.opposite is None:
-            return block
-        # A third value is as far from one as from the other.
-        return np.where(block | (values == self.opposite)[:, None], block, 0.5)
-
-    def _respelled(self, values: np.ndarray) -> np.ndarray:
-        """A new value that differs from just one category, and only in case, is that category."""
+        places = {category: place for place, category in enumerate((*self.categories, self.opposite))}
+        # A new value that differs from just one category, and only in case, is that category.
         folded = Counter(map(str.casefold, self.known))
-        spellings = {each.casefold(): each for each in self.known if folded[each.casefold()] == 1}
-        return np.array([spellings.get(value.casefold(), value) for value in values], object)
+        alike = {each.casefold(): places[each] for each in self.known if folded[each.casefold()] == 1}
+        places |= {value: alike.get(value.casefold(), -1) for value in set(values) - set(places)}
+        found = np.array([places[value] for value in values])[:, None]
+        block = found == np.arange(len(self.categories))
+        # A third value is as far from one of two as from the other.
+        return block if self.opposite is None else np.where(found < 0, 0.5, block)
 
     @property
     def known(self) -> tuple[str, ...]:
