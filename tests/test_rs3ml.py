@@ -7,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import jaxssl
 from jaxssl import RS3ML
-from jaxssl.solvers import hinge
+from jaxssl.solvers import certified, hinge
 from tests import metric_reference as reference
 from tests.metric_reference import standardized, table
 from tests.reference import first_labels
@@ -247,6 +247,18 @@ def test_a_wide_table_gets_the_bounds_of_the_narrow_solver(x64, monkeypatch):
         assert float(objective) == pytest.approx(expected, rel=1e-10)
         assert np.linalg.eigvalsh(M)[0] > -1e-12 * M.max()
     assert (wide.M[1] == 0).mean() > 0.9
+
+
+@pytest.mark.slow
+def test_very_wide_rounds_stop_once_the_gap_cannot_close_in_time(x64, monkeypatch):
+    monkeypatch.setattr(certified, "_MOST_PATIENT_COLUMNS", 128)
+    y = np.arange(24) % 3
+    X = np.random.default_rng(0).normal(size=(24, 130)) + np.eye(3, 130)[y]
+    triplets = jaxssl.label_triplets(jaxssl.class_labels(y, y >= 0, n_classes=3))
+    problem = jaxssl.HingeProblem((X - X.mean(0))[triplets.rows], triplets, 0.1 * np.eye(130), 0.1)
+    usual, hopeless = map(jax.jit(lambda tol: jaxssl.solve_hinge.__wrapped__(problem, tol)), (0.01, 1e-14))
+    assert usual.converged and not hopeless.converged
+    assert hopeless.steps < 1500 and hopeless.objective < 1.01 * usual.objective
 
 
 def test_mined_triplets_part_classes_with_mirrored_clusters():

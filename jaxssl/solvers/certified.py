@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
@@ -31,6 +31,8 @@ from jaxssl.solvers.rounds import (
 )
 from jaxssl.solvers.triplets import excesses
 
+_MOST_PATIENT_COLUMNS = 512
+_ROUNDS_PER_FORECAST = 5 * LEAST_ROUNDS_PER_CHECK
 _NO_DERIVATIVE = (
     "The certified solver can't be differentiated: its derivative would be that of its stopping rule. "
     'Use minimize_psd, which can, as RS3ML does with solver="paper".'
@@ -94,6 +96,16 @@ class _Totals(NamedTuple):
     weight: Float[Array, ""]
 
 
+class _Forecast(NamedTuple):
+    gap: Float[Array, ""]
+    hopeless: Bool[Array, ""]
+
+    def update(self, evidence: Evidence, rounds_left: Array, tol: Number) -> "_Forecast":
+        """Whether the gap would stay open, if it went on closing at its pace since the last forecast."""
+        gap = 1 - evidence.lower_bound / evidence.objective
+        return _Forecast(gap, gap * (gap / self.gap) ** (rounds_left / _ROUNDS_PER_FORECAST) > tol)
+
+
 class _State(NamedTuple):
     point: Float[Array, "d d"]
     optimizer: optax.OptState
@@ -101,6 +113,7 @@ class _State(NamedTuple):
     totals: _Totals
     progress: Progress
     evidence: Evidence
+    forecast: _Forecast
 
 
 @jit
@@ -118,7 +131,8 @@ def solve_hinge(
     optimum, so `optax.sgd(1.0)` is plain projected descent and even Adam has the right fixed point. The
     default adds Nesterov momentum. A step costs one d×d eigendecomposition and O(ld² + l²d). With over
     128 columns and the default optimizer, the steps first move a factor of about d/4 columns, which needs
-    none; full steps follow only if that does not close the gap.
+    none; full steps follow only if that does not close the gap. With over 512 columns they
+    are so dear that they stop early if the gap closes too slowly for `max_steps` to suffice.
 
     Its stopping rule and its zeros have no useful derivative, so differentiating it raises an error.
 
@@ -170,18 +184,22 @@ def solve_hinge(
     def run_round(state: _State) -> _State:
         state = state._replace(probe=state.probe._replace(step_size=state.progress.step_size))
         state = jax.lax.fori_loop(0, STEPS_PER_ROUND, step, state)
+        left = max_rounds - 1 - state.progress.rounds
         if problem.is_wide:  # a check costs as much as several steps
-            due = (max_rounds - 1 - state.progress.rounds) % LEAST_ROUNDS_PER_CHECK == 0
-            state = jax.lax.cond(due, check, lambda state: state, state)
+            state = jax.lax.cond(left % LEAST_ROUNDS_PER_CHECK == 0, check, lambda state: state, state)
         else:
             state = check(state)
+        if len(cost) > _MOST_PATIENT_COLUMNS:
+            due, forecast = left % _ROUNDS_PER_FORECAST == 0, state.forecast.update(state.evidence, left, tol)
+            state = state._replace(forecast=optax.tree.where(due, forecast, state.forecast))
         probe, objective = state.probe, state.evidence.objective
         return state._replace(
             progress=state.progress.next_round(probe.multipliers, probe.step_size, objective)
         )
 
     def unfinished(state: _State) -> Array:
-        return ~state.evidence.proves(tol) & (state.progress.rounds < max_rounds) & (triplets.size > 0)
+        has_time = (state.progress.rounds < max_rounds) & ~state.forecast.hopeless
+        return ~state.evidence.proves(tol) & has_time & (triplets.size > 0)
 
     zero, one = jnp.zeros_like(whitened.cost), jnp.ones((), whitened.cost.dtype)
     start = 2 / len(zero) * jnp.eye(len(zero), dtype=zero.dtype)
@@ -194,7 +212,8 @@ def solve_hinge(
         start, progress, evidence = factored_rounds(referee, whitened, progress, evidence, max_rounds)
     probe = Probe(start, zero, zero, none, progress.step_size, zero)
     no_totals = _Totals(zero, 0 * one, 0 * one)
-    state = _State(start, stepper.init(start), probe, no_totals, progress, evidence)
+    forecast = _Forecast(jnp.inf * one, jnp.array(False))
+    state = _State(start, stepper.init(start), probe, no_totals, progress, evidence, forecast)
     end = jax.lax.while_loop(unfinished, run_round, state)
     best, objective, lower_bound, history, _ = end.evidence
     converged, steps = end.evidence.proves(tol), end.progress.rounds * STEPS_PER_ROUND
