@@ -23,7 +23,7 @@ AUTOS = [jaxssl.AutoClassifier, jaxssl.AutoRegressor]
 
 @each(ESTIMATORS)
 def test_a_table_of_another_length_with_other_labels_compiles_nothing(kind, compilations):
-    fit(kind)  # not the cached one, whose programs a long process may have dropped since
+    fit(kind)
     compilations.clear()
     rows, classes = reference.blobs(61)
     fit(kind, rows, reference.first_labels(classes, [5, 3, 5]))
@@ -32,7 +32,7 @@ def test_a_table_of_another_length_with_other_labels_compiles_nothing(kind, comp
 
 @each(AUTOS)
 def test_nor_do_other_columns_and_classes_for_the_estimators_with_no_settings(kind, compilations):
-    fit(kind)  # not the cached one, whose programs a long process may have dropped since
+    fit(kind)
     compilations.clear()
     fit(kind, np.hstack([X, X**2]), np.minimum(PARTIAL, 1))
     assert compilations == []
