@@ -139,7 +139,7 @@ def _checked(y: Any, labeled: Any, size: int | None) -> tuple[Any, Any, int]:
             f"`labeled` must be True or False for each of the {len(y)} rows; got {labeled.dtype} of the "
             f"shape {labeled.shape}."
         )
-    if isinstance(labeled, jax.core.Tracer):
+    if not is_concrete(labeled):
         return y, labeled, size or len(y)
     count = int(np.asarray(labeled).sum())
     if size is not None and size < count:

@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxssl.features.labels import Labels, class_capacity
 from jaxssl.graphs.pairs import pair_distances, pair_scatter
-from jaxssl.numerics.compiled import jit
+from jaxssl.numerics.compiled import is_concrete, jit
 
 
 class Triplets(NamedTuple):
@@ -53,7 +53,7 @@ def label_triplets(labels: Labels, *, largest_class: int | None = None) -> Tripl
     >>> int(label_triplets(class_labels(jnp.array([0, 0, 1]), jnp.ones(3, bool), n_classes=2)).size)
     2
     """
-    if not isinstance(labels.targets, jax.core.Tracer):
+    if is_concrete(labels.targets):
         largest = int(np.nan_to_num(np.asarray(labels.targets)).sum(0).max())
         if largest_class is not None and largest_class < largest:
             raise ValueError(

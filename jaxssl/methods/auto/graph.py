@@ -82,12 +82,13 @@ def join(
     smoothed = jnp.stack([chances[0], *(_smooth(each, graph, mask) for each in chances[1:])])
     fitted = self_train(cleared((shares * smoothed).sum(0), mask), shares[1], propagated, graph, mask)
 
-    summary = jax.tree.map(lambda each: each[evidence.argmax()], summaries)
-    apart = ~usable[evidence.argmax(), summary.sample]
+    heaviest = evidence.argmax()
+    summary = jax.tree.map(lambda each: each[heaviest], summaries)
+    apart = ~usable[heaviest, summary.sample]
     summary = summary._replace(
         on_sample=jnp.where(apart[:, None], fitted[summary.sample], summary.on_sample),
         has_copy=summary.has_copy & ~apart,
-        reached=summary.reached & (reached[summary.sample] | (evidence.argmax() == 0)),
+        reached=summary.reached & (reached[summary.sample] | (heaviest == 0)),
         apart=apart,
     )
     return models[0]._replace(
@@ -130,10 +131,10 @@ def self_train(
     centered = cleared(chances - column_means(chances, mask), mask)
     scatter = matmul(Z.T, Z)
     ridge = _RIDGE * jnp.trace(scatter) + jnp.finfo(Z.dtype).eps
-    factor = lapack.cholesky(scatter + ridge * jnp.eye(len(scatter), dtype=Z.dtype))
+    solve = lapack.solver(scatter + ridge * jnp.eye(len(scatter), dtype=Z.dtype), definite=True)
 
     def lesson(_: Array, answers: Array) -> Array:
-        scores = matmul(Z, lapack.cholesky_solve(factor, matmul(Z.T, _to_sum_one(answers**2))))
+        scores = matmul(Z, solve(matmul(Z.T, _to_sum_one(answers**2))))
         scores *= reciprocal(root((scores**2).sum() / (count(Z, mask) * exists.sum())))
         explained = (scores * centered).sum() ** 2 * reciprocal((scores**2).sum() * (centered**2).sum())
         learned = jax.nn.softmax(_SLOPE * scores, where=exists)
