@@ -1,6 +1,8 @@
 """Columns of text, with the pretrained model and without it."""
 
+import os
 import shutil
+import sys
 
 import numpy as np
 import pandas as pd
@@ -117,3 +119,16 @@ def test_a_text_leads_only_once_the_columns_are_standardized():
     number, *text = TableEncoder(text_model="tfidf").fit_transform(frame).var(0)
     assert (number, sum(text), len(text)) == (pytest.approx(1), pytest.approx(0.3), 64)
     assert max(text) < 3 * min(text)
+
+
+def test_telemetry_is_off_before_onnx_runtime_starts(monkeypatch, tmp_path):
+    class Watcher:
+        def find_spec(self, name, *_):
+            if name == "onnxruntime":
+                raise ImportError(f"telemetry: {os.environ.get('ORT_DISABLE_TELEMETRY')}")
+
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
+    monkeypatch.delitem(sys.modules, "onnxruntime", raising=False)
+    monkeypatch.setattr(sys, "meta_path", [Watcher(), *sys.meta_path])
+    with pytest.raises(ImportError, match="telemetry: 1"):
+        sentences._Network(tmp_path)

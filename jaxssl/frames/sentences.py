@@ -100,6 +100,8 @@ class _Network:
     """A loaded model, with the vectors of the texts that it saw last."""
 
     def __init__(self, folder: Path) -> None:
+        # ONNX Runtime reads this as it starts. Without it, it stores a device id and may report the start.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
         import tokenizers
 
