@@ -1,5 +1,6 @@
 """The citation graphs Cora and Citeseer, as Yang, Cohen and Salakhutdinov (2016) split them for Planetoid."""
 
+import hashlib
 import io
 import pickle
 import zipfile
@@ -17,7 +18,12 @@ from jaxssl.datasets.source import DatasetUnavailableError, Source
 if TYPE_CHECKING:
     from jaxssl.sweeps.splits import Splits
 
-GRAPHS = ("cora", "citeseer")
+# The SHA-256 of each data set's files, joined in the order of `_PARTS`.
+_CHECKSUMS = {
+    "cora": "1fbcd03012e63ea0799211371a4534ac2131bc3bc7a778fd861e2ebabc59b19d",
+    "citeseer": "0e7ade14c595706029425552eee899a9b37c6ee4a8ac949e18d7c983ac124e55",
+}
+GRAPHS = tuple(_CHECKSUMS)
 _FOLDER = "https://raw.githubusercontent.com/tkipf/gcn/39a4089fe72ad9f055ed6fdb9746abdcfebc4d81/gcn/data"
 _PARTS = ("allx", "ally", "tx", "ty", "y", "graph", "test.index")
 _MASKS = ("train", "validation", "test")
@@ -78,9 +84,12 @@ def _read(name: str) -> dict[str, np.ndarray]:
         stem = f"{_FOLDER}/ind.{name.lower()}"
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
+            files = {part: _download(f"{stem}.{part}") for part in _PARTS}
+            if hashlib.sha256(b"".join(files.values())).hexdigest() != _CHECKSUMS[name.lower()]:
+                raise ValueError("The files are not the published ones: their checksum differs.")
             with atomic_path(path) as scratch:
-                np.savez_compressed(scratch, **_converted({p: _download(f"{stem}.{p}") for p in _PARTS}))
-        except Exception as error:  # a damaged pickle may raise anything
+                np.savez_compressed(scratch, **_converted(files))
+        except (OSError, ValueError, pickle.UnpicklingError) as error:
             raise DatasetUnavailableError(
                 f"Can't get {name} from {stem}.*: {error} Copy {path.name} from another machine to "
                 f"{path.parent}, or set JAXSSL_DATA to a folder that has it."
@@ -111,8 +120,6 @@ def _converted(files: dict[str, bytes]) -> dict[str, Any]:
     X, y = np.zeros((rows.max() + 1, words.shape[1]), np.uint8), np.full(rows.max() + 1, -1, np.int8)
     X[rows], y[rows] = words, np.vstack([_array(parts["ally"]), _array(parts["ty"])]).argmax(1)
     pairs = np.array([(a, b) for a, cited in parts["graph"].items() for b in cited if a != b], np.int32)
-    if not 0 <= pairs.min() <= pairs.max() < len(y):
-        raise ValueError("The graph names rows that do not exist.")
     n_train = len(_array(parts["y"]))
     return {
         "X": X,
@@ -151,6 +158,4 @@ def _array(record: _Record) -> np.ndarray:
 
 def _matrix(record: _Record) -> np.ndarray:
     arrays = tuple(_array(record.state[name]) for name in ("data", "indices", "indptr"))
-    matrix = sparse.csr_array(arrays, shape=record.state["_shape"], copy=True)
-    matrix.check_format()  # SciPy's compiled code trusts the indices
-    return matrix.toarray()
+    return sparse.csr_array(arrays, shape=record.state["_shape"]).toarray()
