@@ -1,8 +1,10 @@
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help demo test test-all lint clean
+.PHONY: help demo test test-contracts test-all lint clean
 
-PYTHON3 ?= python3
+# uv finds or fetches the Python that is asked for. If uv is not installed, any python3 installs it here.
+UV := $(or $(shell command -v uv),.venv-uv/bin/uv)
+PYTHON_VERSION ?= $(shell cat .python-version)
 VENV ?= .venv
 PYTHON := $(VENV)/bin/python
 ENV := $(VENV)/installed-dev
@@ -21,7 +23,10 @@ demo: $(VENV)/installed ## Sweep both methods over real data; print a table and 
 test: lint ## Lint, check types and layers, and run the tests
 	$(PYTEST) -m 'not slow'
 
-test-all: lint ## The same with the slow tests too, and the coverage
+test-contracts: $(ENV) ## The slow checks that every method must pass: scikit-learn's, jit, vmap, CUDA, padding
+	$(PYTEST) -m 'slow and contract'
+
+test-all: lint ## Lint and every test, with the coverage
 	$(PYTEST) --cov=jaxssl
 
 lint: $(ENV) ## Only lint, and check types and layers
@@ -33,25 +38,30 @@ lint: $(ENV) ## Only lint, and check types and layers
 clean: ## Remove the environments and generated results
 	rm -rf .venv .venv-* results
 
-$(PYTHON):
-	$(PYTHON3) -m venv $(VENV)
+.venv-uv/bin/uv:
+	python3 -m venv .venv-uv
+	.venv-uv/bin/python -m pip install --quiet uv
 
-$(VENV)/installed: pyproject.toml | $(PYTHON)
-	$(PYTHON) -m pip install --quiet --editable .
+$(VENV)/created: .python-version | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON_VERSION) $(VENV)
 	touch $@
 
-$(ENV): pyproject.toml | $(PYTHON)
-	$(PYTHON) -m pip install --quiet --editable '.[dev]'
+$(VENV)/installed: pyproject.toml $(VENV)/created
+	$(UV) pip install --quiet --python $(VENV) --editable .
+	touch $@
+
+$(ENV): pyproject.toml $(VENV)/created
+	$(UV) pip install --quiet --python $(VENV) --editable '.[dev]'
 	touch $@ $(VENV)/installed
 
 $(EXPERIMENTS_ENV): $(ENV)
-	$(PYTHON) -m pip install --quiet --editable '.[experiments]'
+	$(UV) pip install --quiet --python $(VENV) --editable '.[experiments]'
 	touch $@
 
-# metric-learn needs an older scikit-learn than jaxssl does, so the peers live apart.
-$(PEERS_ENV): experiments/peers.txt
-	$(PYTHON3) -m venv .venv-peers
-	$(PEERS_PYTHON) -m pip install --quiet --requirement $<
+# The peers live apart, so that their requirements never hold jaxssl's back.
+$(PEERS_ENV): experiments/peers.txt .python-version | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON_VERSION) .venv-peers
+	$(UV) pip install --quiet --python .venv-peers --requirement $<
 	touch $@
 
 include $(wildcard experiments/*.mk)
