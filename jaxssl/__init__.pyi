@@ -1,5 +1,6 @@
 # Every public name. Editors and type checkers read this file, and so does `__init__.py`.
 from . import datasets as datasets, plots as plots
+from .cache import use_cache as use_cache
 from .estimators.auto import AutoClassifier as AutoClassifier
 from .estimators.auto_regressor import AutoRegressor as AutoRegressor
 from .estimators.elm import ELMClassifier as ELMClassifier, ELMRegressor as ELMRegressor

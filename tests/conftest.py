@@ -1,11 +1,9 @@
-import concurrent.futures
 import gc
 import os
 
 import jax
 import pytest
 
-from jaxssl.numerics import programs
 from jaxssl.numerics.programs import QUICK_TO_COMPILE
 
 # Compilation is most of the suite's time, and its arrays are small. test_scale.py runs large ones as
@@ -33,8 +31,6 @@ def x64():
 def compilations():
     """A list that grows by one with each compilation."""
     seen = []
-    # A fit that an earlier test had refused may have left its programs compiling in the background.
-    concurrent.futures.wait([future for future, _ in programs._programs.values()])
 
     def record(event, duration, **details):
         if event.endswith("backend_compile_duration"):

@@ -3,6 +3,7 @@
 import gc
 import io
 import logging
+import os
 import re
 import sys
 import warnings
@@ -42,6 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def command() -> int:
     """The entry point of the program."""
+    # Otherwise JAX takes three quarters of a GPU's memory, however small the table is.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     status = main()
     gc.freeze()  # or the exit would spend a tenth of a second on collecting what is about to go anyway
     return status

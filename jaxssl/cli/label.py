@@ -46,10 +46,10 @@ def run(
     )
 
     # Imported only now, so that a fault in the table is reported at once.
-    from jaxssl.cli.cache import keep_compilations
+    from jaxssl.cache import use_cache
     from jaxssl.files import archive
 
-    keep_compilations()
+    use_cache()
     model, answers, report = label_table(contents, problem, balanced)
     destination.write(contents, answers)
     if save and model:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from jaxssl.cli.cache import keep_compilations
+from jaxssl.cache import use_cache
 from jaxssl.cli.paths import Output, check_distinct
 from jaxssl.files import archive
 from jaxssl.tables.cells import listing, notes
@@ -25,7 +25,7 @@ def run(
 ) -> None:
     check_distinct(model=model, table=table, output=output)
     destination = Output(output, table)
-    keep_compilations()
+    use_cache()
     saved = archive.load(model)
     if not isinstance(saved, TableModel):
         raise ValueError(f"{model} holds a {type(saved).__name__}, not a model from jaxssl label --save.")

@@ -18,13 +18,14 @@ from jaxssl.estimators.coding import Targets, read_targets, require_two_classes,
 from jaxssl.estimators.inputs import Table, check_graph, check_rows, warn_unreached
 from jaxssl.estimators.padding import LabelSizes, Padding
 from jaxssl.estimators.resources import all_devices, few_blas_threads, in_float64, require_memory, to_numpy
-from jaxssl.estimators.reuse import reusing
+from jaxssl.estimators.reuse import WarmFit, forget
 from jaxssl.estimators.settings import OWN_SETTINGS, checked_settings, with_all_settings
 from jaxssl.methods.models import without_by_products
+from jaxssl.numerics import programs
 from jaxssl.numerics.blocks import ROWS
-from jaxssl.numerics.compiled import around_blocks, jit
+from jaxssl.numerics.compiled import keyword_only
 from jaxssl.numerics.memory import size_in_bytes
-from jaxssl.numerics.programs import Signature
+from jaxssl.numerics.programs import Program
 from jaxssl.numerics.sizes import standard_rows
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.numerics.status import Status, flag_not_finite
@@ -121,7 +122,7 @@ class Estimator(BaseEstimator):
         **given: Any,
     ) -> Any:
         """Set `model_`, and return the whole model. What is `given` goes to the method too."""
-        method, (n, _) = _compiled(method or type(self).method), X.shape
+        method, (n, _) = method or type(self).method, X.shape
         values, padding = checked_settings(self) | given, self._padding(X, method)
         graph = None if graph is None else check_graph(graph, n)
         data = {
@@ -130,19 +131,16 @@ class Estimator(BaseEstimator):
             "graph": padding.graph(graph),
         }
         mesh = all_devices(ROWS) if n >= _ROWS_WORTH_SHARING else None
-        with in_float64(mesh), few_blas_threads(n), _showing_steps(type(self).__name__), reusing(self) as put:
+        if targets is not None:
+            targets, weights = weighted(targets, sample_weight)
+            columns = [
+                None if each is None else padding.values(each)
+                for each in (targets.values, targets.labeled, weights)
+            ]
+        with in_float64(mesh), few_blas_threads(n), progress(type(self).__name__):
             if targets is not None:
-                targets, weights = weighted(targets, sample_weight)
-                columns = [
-                    None if each is None else padding.values(each)
-                    for each in (targets.values, targets.labeled, weights)
-                ]
                 values["labels"] = LabelSizes.of(targets, targets.labeled[None], self).labels(*columns)
-            arguments = method_arguments(method, values | data)
-            self._require_memory(size_in_bytes(arguments) + method.plan(**arguments), X)
-            model = to_numpy(
-                method(**arguments | {name: put(data[name]) for name in data if name in arguments})
-            )
+            model = self._run(method, values | data, X)
             self._report(Status(int(model_status(model))))
 
         self.model_, self.fitted_columns_ = without_by_products(model), padding.n_columns
@@ -152,6 +150,27 @@ class Estimator(BaseEstimator):
             self._transduce(model.fitted[:n], targets)
             if getattr(model, "graph", None) is not None:
                 warn_unreached(model.graph, targets.labeled[None])
+        return model
+
+    def _run(self, method: Callable, values: dict[str, Any], X: Table) -> Any:
+        """Run the method as one compiled program, unless that would need more memory than is free."""
+        taken = {
+            name: value for name, value in values.items() if name in (*parameters(method), "random_state")
+        }
+        settings = tuple((name, taken.pop(name)) for name in keyword_only(method) if name in taken)
+        statics = {"method": method, "settings": settings, "keep": self._wanted}
+        program: Program | WarmFit
+        if getattr(self, "warm_start", False):
+            program = WarmFit(self, _fit_model, taken, statics)
+        else:
+            forget(self)
+            program = programs.prepare(_fit_model, (taken,), {}, statics)
+        self._require_memory(size_in_bytes(taken) + program.peak_bytes, X)
+        return to_numpy(program(taken))
+
+    @staticmethod
+    def _wanted(model: Any) -> Any:
+        """The model without the parts that this estimator never reads, which are then not compiled."""
         return model
 
     def _padding(self, X: Table, method: Callable) -> Padding:
@@ -186,24 +205,18 @@ class Estimator(BaseEstimator):
 
     def _apply(self, X: Table, function: Callable | None = None, model: Any = None) -> np.ndarray:
         """Work in blocks of a few standard sizes, which bounds both memory and compilation."""
-        apply, (n, d), blocks = _compiled(function or apply_model), X.shape, []
+        apply, (n, d), blocks = function or apply_model, X.shape, []
         size = _FEW_ROWS if n <= _FEW_ROWS else min(standard_rows(n), _PREDICTION_ROWS)
         padding = Padding(size, size, getattr(self, "fitted_columns_", d))  # files in format 1 lack it
         with in_float64(), progress(type(self).__name__, n) as task:
             for task.done in range(0, n, size):
                 rows = padding.table(X[task.done : task.done + size], keep_sparse=self.fitted_sparse_)
-                blocks.append(np.asarray(apply(model or self.model_, rows)))
+                blocks.append(np.asarray(programs.run(apply, model or self.model_, rows)))
         return np.concatenate(blocks)[:n]
 
 
-@contextlib.contextmanager
-def _showing_steps(name: str) -> Iterator[None]:
-    def show(signature: Signature, leaves: list, run: Callable[[], Any]) -> Any:
-        task.step = signature.function.__name__.strip("_").replace("_", " ")
-        return jax.block_until_ready(run())
-
-    with progress(name) as task, around_blocks(show) if task.shown else contextlib.nullcontext():
-        yield
+def _fit_model(values: dict[str, Any], *, method: Callable, settings: tuple, keep: Callable) -> Any:
+    return keep(method(**method_arguments(method, values | dict(settings))))
 
 
 @functools.cache
@@ -214,23 +227,13 @@ def parameters(method: Callable) -> tuple[str, ...]:
 def method_arguments(method: Callable, values: dict[str, Any]) -> dict[str, Any]:
     """Those of `values` that the method takes, with a random key made from `random_state`."""
     if "key" in parameters(method):
-        values = values | {"key": _key(values.get("random_state", 0))}
+        values = values | {"key": jax.random.key(values.get("random_state", 0))}
     return {name: values[name] for name in parameters(method) if name in values}
 
 
 def model_status(model: Any) -> Any:
     """A user's model need not have a status."""
     return model.status if hasattr(model, "status") else flag_not_finite(model)
-
-
-@functools.cache
-def _compiled(function: Any) -> Any:
-    return function if hasattr(function, "plan") else jit(function)
-
-
-@jit
-def _key(seed: Any) -> jax.Array:
-    return jax.random.key(seed)
 
 
 def apply_model(model: Any, X: Any) -> Any:

@@ -30,11 +30,12 @@ class LeastSquares(Estimator):
     def _fit(self, X: Table, targets: Targets | None, *args: Any, **given: Any) -> Any:
         model = super()._fit(X, targets, *args, **given, leave_one_out=MOST_HELD_OUT)
         if (held_out := getattr(model, "held_out", None)) is not None:
-            self.held_out_ = self._needed(held_out._replace(by_label=None))
+            self.held_out_ = held_out
         return model
 
-    def _needed(self, held_out: HeldOut) -> HeldOut:
-        return held_out
+    @staticmethod
+    def _wanted(model: Any) -> Any:
+        return _held_out_without(model, "by_label")
 
 
 class GraphLeastSquares(LeastSquares, GraphEstimator):
@@ -60,6 +61,12 @@ class GraphLeastSquares(LeastSquares, GraphEstimator):
         return model
 
 
+def _held_out_without(model: Any, *fields: str) -> Any:
+    if getattr(model, "held_out", None) is None:
+        return model
+    return model._replace(held_out=model.held_out._replace(**dict.fromkeys(fields)))
+
+
 def _left_labels_out(estimator: Any) -> bool:
     """A model from a file in format 1 did not."""
     return hasattr(estimator, "held_out_") or not hasattr(estimator, "model_")
@@ -72,8 +79,9 @@ class LeastSquaresClassifier(LeastSquares, Classifier):
         check_is_fitted(self)
         return self._outputs(X, _chances, (self.model_, self.held_out_))
 
-    def _needed(self, held_out: HeldOut) -> HeldOut:
-        return held_out._replace(influence=None, hat=None)
+    @staticmethod
+    def _wanted(model: Any) -> Any:
+        return _held_out_without(model, "by_label", "influence", "hat")
 
 
 class LeastSquaresRegressor(LeastSquares, Regressor):

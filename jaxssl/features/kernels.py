@@ -115,7 +115,7 @@ def kernel_features(kernel: KernelMap, X: Rows) -> Float[Array, "n m"]:
 
     def features(rows: Array) -> Array:
         values = rbf_kernel(take(X, rows), kernel.landmarks, kernel.width)
-        return lapack.solve_triangular(kernel.root, values.T, lower=True).T
+        return lapack.solve_lower(kernel.root, values.T).T
 
     return map_blocks(features, len(X), block_size(max(kernel.landmarks.shape)))
 
@@ -123,7 +123,7 @@ def kernel_features(kernel: KernelMap, X: Rows) -> Float[Array, "n m"]:
 @jit
 def dual_weights(kernel: KernelMap, coef: Float[Array, "m c"]) -> Float[Array, "m c"]:
     """Turn weights on the features into weights on the landmarks, with which a row costs O(md), not O(m²)."""
-    return lapack.solve_triangular(kernel.root, coef, trans="T", lower=True)
+    return lapack.solve_lower(kernel.root, coef, transposed=True)
 
 
 @jit

@@ -24,7 +24,7 @@ def reading(path: str | os.PathLike[str], kind: str) -> Iterator[BinaryIO]:
     with open(path, "rb") as file:
         try:
             yield file
-        except (FileFormatError, ImportError):
+        except FileFormatError, ImportError:
             raise
         except Exception as error:
             raise FileFormatError(f"{path} is damaged or is not a jaxssl {kind} ({error}).") from error

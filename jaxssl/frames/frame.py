@@ -119,7 +119,7 @@ def as_numbers(values: np.ndarray) -> np.ndarray:
             value = amount[1] + amount[2].replace(",", "")
         try:
             return np.nan if isinstance(value, str) and "_" in value else float(value)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return np.nan
 
     return values if values.dtype == float else np.fromiter(map(number, values.tolist()), float, len(values))

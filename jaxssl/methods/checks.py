@@ -2,24 +2,29 @@
 
 import functools
 import inspect
+from collections.abc import Callable
 from typing import Any, cast
 
 import jax
 import numpy as np
 
 from jaxssl.features.labels import Labels
-from jaxssl.numerics.compiled import Function, in_blocks, is_concrete
+from jaxssl.numerics import programs
+from jaxssl.numerics.compiled import check_choices, is_concrete, keyword_only
 from jaxssl.numerics.rows import Rows
 from jaxssl.numerics.sparse import SparseMatrix, require_graph
 from jaxssl.solvers.triplets import Triplets
 
 
-def fit_function(function: Function) -> Function:
-    """Mark a method's function: its input is checked, and its blocks compile together (see `in_blocks`)."""
-    signature, compiled = inspect.signature(function), in_blocks(function)
+def fit_function[Function: Callable](function: Function) -> Function:
+    """Check a method's input, and compile the method as one program.
+
+    Under a transformation its steps stay apart, so that a sweep or a warm start can share some of them.
+    """
+    signature = inspect.signature(function)
     takes_sparse = signature.parameters["X"].annotation == Rows
 
-    @functools.wraps(compiled)
+    @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
         given = signature.bind(*args, **kwargs).arguments
         X, graph = given["X"], given.get("graph")
@@ -35,7 +40,9 @@ def fit_function(function: Function) -> Function:
             raise ValueError("A metric serves to build the graph, so give either a metric or a graph.")
         if "labels" in given:
             _check_labels(given["labels"], len(X), given.get("mask"))
-        return compiled(*args, **kwargs)
+        check_choices(function, kwargs)
+        arrays = {name: value for name, value in given.items() if name not in keyword_only(function)}
+        return programs.run(checked, **given) if is_concrete(arrays) else function(**given)
 
     return cast(Function, checked)
 

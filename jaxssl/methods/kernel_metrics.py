@@ -127,9 +127,7 @@ def _leading_eigenvectors(
     phases = matmul(Z, 10 * scattered(Z.shape[1], n_components, Z.dtype)) / radius(Z, mask)
     sums = kernel_sums(kernel.landmarks, Z, kernel.width, cleared(jnp.sin(phases + 1), mask))
     scatter = gram(lambda rows: kernel_features(kernel, Z[rows]), len(Z), mask)
-    values, axes = principal_axes(
-        scatter, n_components, lapack.solve_triangular(kernel.root, sums, lower=True)
-    )
+    values, axes = principal_axes(scatter, n_components, lapack.solve_lower(kernel.root, sums))
     axes *= values > jnp.finfo(Z.dtype).eps ** 0.5 * values[0]
     return axes, cleared(kernel_sums(Z, kernel.landmarks, kernel.width, dual_weights(kernel, axes)), mask)
 
@@ -156,7 +154,7 @@ def _majorize(
     quadratic = label_scatters(V, labels)[0] + weight * pair_scatter(V, listed, pairs)
     # The objective says nothing of a direction in which no pair differs, so a slight pull holds A there.
     hold = eps**0.5 * (jnp.trace(quadratic) + column_variances(V, mask).sum() + eps)
-    inverse = lapack.inv(quadratic + hold * identity)
+    inverse = jnp.linalg.inv(quadratic + hold * identity)
 
     def step(_: Array, A: Array) -> Array:
         now = lengths(A)

@@ -76,7 +76,7 @@ def _propagator(neighbors: Neighbors, alpha: Number) -> Float[Array, "n n"]:
     system = (
         jnp.eye(n, dtype=neighbors.distances.dtype).at[jnp.arange(n)[:, None], neighbors.indices].add(-steps)
     )
-    return (1 - alpha) * lapack.inv(system)
+    return (1 - alpha) * jnp.linalg.inv(system)
 
 
 @jit

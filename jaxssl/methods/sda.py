@@ -15,7 +15,6 @@ from jaxssl.graphs.neighbors import NeighborSearch, nearest_neighbors
 from jaxssl.graphs.scatter import graph_scatter
 from jaxssl.methods.checks import fit_function
 from jaxssl.methods.models import LinearMetric, metric_scaler
-from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import Number, matmul, principal_axes, reciprocal, root, scattered
 from jaxssl.numerics.rows import Mask
@@ -76,7 +75,9 @@ def _discriminants(
 ) -> LinearMetric:
     points, d = Z[labels.rows] * labels.present[:, None], Z.shape[1]
     half = matmul(points.T, labels.targets * jnp.sqrt(labels.weights)[:, None])  # S_b = half·halfᵀ
-    solved = lapack.solve(matmul(points.T, points) + beta * rough + alpha * jnp.eye(d, dtype=Z.dtype), half)
+    solved = jnp.linalg.solve(
+        matmul(points.T, points) + beta * rough + alpha * jnp.eye(d, dtype=Z.dtype), half
+    )
     values, mixes = principal_axes(
         matmul(half.T, solved), d, matmul(solved.T, scattered(d, half.shape[1], Z.dtype))
     )

@@ -37,7 +37,7 @@ from jaxssl.graphs.neighbors import NeighborSearch
 from jaxssl.methods.checks import fit_function
 from jaxssl.methods.models import ELMModel
 from jaxssl.methods.sselm_defaults import USUAL_C, USUAL_LAM, choose_fit, labels_to_test
-from jaxssl.numerics.compiled import in_blocks, jit
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import Number
 from jaxssl.numerics.rows import Mask, Rows
 from jaxssl.numerics.sparse import SparseMatrix
@@ -147,7 +147,6 @@ def fit_sselm(
     return ELMModel(scaler, layer, fit.coef, targets.mean, *fit[1:], W, chosen)
 
 
-@in_blocks
 def solve_sselm(
     H: Features,
     laplacian: AnyLaplacian,

@@ -18,7 +18,7 @@ from jaxssl.features.labels import Labels
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
 from jaxssl.methods.checks import fit_function
 from jaxssl.methods.models import KernelMachine, kernel_machine
-from jaxssl.numerics.compiled import in_blocks, jit
+from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import Number, gram, matmul, principal_axes
 from jaxssl.numerics.rows import Mask, Rows, cleared, column_means
 from jaxssl.numerics.status import Status, flag, flag_not_finite
@@ -79,7 +79,6 @@ class Hyperplanes(NamedTuple):
     status: Int[Array, ""]
 
 
-@in_blocks
 def solve_tsvm(
     H: Float[Array, "n h"], labels: Labels, C: Number, unlabeled_weight: Number = 1.0, mask: Mask = None
 ) -> Hyperplanes:

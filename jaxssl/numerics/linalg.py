@@ -1,7 +1,6 @@
 """Dense linear algebra at full precision."""
 
 import functools
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,16 +8,17 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.linalg
 from jaxtyping import Array, Bool, Float
 
 from jaxssl.numerics import lapack
 from jaxssl.numerics.blocks import sum_blocks
 from jaxssl.numerics.compiled import jit
+from jaxssl.numerics.host import on_host, suits_host, where_cpu
 
 Number = Float[Array, ""] | float
 
-_TILE = 500
-_MOST_TILES = 6
+_STRIP = 256
 ROWS_PER_PRODUCT = 1024
 
 
@@ -36,25 +36,28 @@ def symmetrize(A: Float[Array, "d d"]) -> Float[Array, "d d"]:
     return (A + A.T) / 2
 
 
-def upper_tiles(A: Float[Array, "n h"], B: Float[Array, "n h"]) -> list[list[Array]]:
-    """Return the tiles of AᵀB, known to be symmetric, from the diagonal rightward. See `join_tiles`.
+def symmetric_product(A: Float[Array, "n h"], B: Float[Array, "n h"]) -> Float[Array, "h h"]:
+    """Return AᵀB, which is known to be symmetric. On a CPU, BLAS computes little more than half of it."""
 
-    XLA has no symmetric product of its own.
-    """
-    h = A.shape[1]
-    edges = np.linspace(0, h, np.clip(round(h / _TILE), 1, _MOST_TILES) + 1).astype(int)
+    def plain(A: Array, B: Array) -> Array:
+        return matmul(A.T, B)
 
-    def strips(M: Array) -> list[Array]:
-        # XLA would fold these transposes back into a product that is half as fast.
-        return jax.lax.optimization_barrier([M[:, start:stop].T for start, stop in itertools.pairwise(edges)])
-
-    left = strips(A)
-    right = left if B is A else strips(B)
-    return [[inner(a, b) for b in right[i:]] for i, a in enumerate(left)]
+    fast = functools.partial(_symmetric_product, jax.ShapeDtypeStruct((A.shape[1],) * 2, A.dtype))
+    return where_cpu(fast, plain)(A, B) if suits_host(A, B) else plain(A, B)
 
 
-def join_tiles(upper: list[list[Array]]) -> Float[Array, "h h"]:
-    return jnp.block([[upper[j][i - j].T for j in range(i)] + row for i, row in enumerate(upper)])
+@on_host
+def _symmetric_product(A: np.ndarray, B: np.ndarray, product: np.ndarray) -> None:
+    # NumPy has a BLAS of its own, whose idle threads would spin while SciPy's factorize the result.
+    gemm, syrk = scipy.linalg.get_blas_funcs(("gemm", "syrk"), [A])
+    if same := A.ctypes.data == B.ctypes.data:
+        syrk(1.0, A.T, c=product.T, lower=True, overwrite_c=True)
+    for start in range(0, len(product), _STRIP):
+        strip, below = slice(start, start + _STRIP), slice(start + _STRIP, None)
+        if not same:
+            product[strip, start:] = gemm(1.0, B[:, start:].T, A[:, strip].T, trans_b=True).T
+        product[strip, strip] = np.triu(product[strip, strip]) + np.triu(product[strip, strip], 1).T
+        product[below, strip] = product[strip, below].T
 
 
 def gram(
@@ -62,11 +65,11 @@ def gram(
 ) -> Float[Array, "h h"]:
     """Return HᵀH over the real rows of an H that `rows_of(indices)` gives a block at a time."""
 
-    def product(rows: Array, real: Array) -> list:
+    def product(rows: Array, real: Array) -> Array:
         block = rows_of(rows) * (real if mask is None else real & mask[rows])[:, None]
-        return upper_tiles(block, block)
+        return symmetric_product(block, block)
 
-    return join_tiles(sum_blocks(product, n, ROWS_PER_PRODUCT))
+    return sum_blocks(product, n, ROWS_PER_PRODUCT)
 
 
 def root(x: Array) -> Array:

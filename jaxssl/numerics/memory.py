@@ -1,11 +1,14 @@
-"""What a traced function will cost: its memory, and whether it can loop for long."""
+"""What a traced function will cost: its memory, and its work."""
 
 import functools
 import math
 from typing import Any
 
 import jax
-from jax.extend import core
+
+from jaxssl.numerics.internals import Jaxpr, jaxprs_in_params
+
+_USUAL_TURNS = 10  # of a loop whose length depends on the data
 
 
 def size_in_bytes(tree: Any) -> int:
@@ -15,14 +18,14 @@ def size_in_bytes(tree: Any) -> int:
 
 
 @functools.lru_cache(maxsize=256)
-def peak_bytes(jaxpr: core.Jaxpr) -> int:
+def peak_bytes(jaxpr: Jaxpr) -> int:
     """Estimate the most bytes alive at once, inputs aside. Fusion makes the true figure somewhat lower."""
     last_use = {id(v): i for i, equation in enumerate(jaxpr.eqns) for v in equation.invars}
     last_use |= {id(v): len(jaxpr.eqns) for v in jaxpr.outvars}
     freed = [0] * (len(jaxpr.eqns) + 1)
     alive = peak = 0
     for i, equation in enumerate(jaxpr.eqns):
-        inner = max(map(peak_bytes, core.jaxprs_in_params(equation.params)), default=0)
+        inner = max(map(peak_bytes, jaxprs_in_params(equation.params)), default=0)
         made = [size_in_bytes(v.aval) for v in equation.outvars]
         peak = max(peak, alive + max(inner, sum(made)))
         for v, size in zip(equation.outvars, made, strict=True):
@@ -31,8 +34,12 @@ def peak_bytes(jaxpr: core.Jaxpr) -> int:
     return peak
 
 
-def has_open_loop(jaxpr: core.Jaxpr) -> bool:
-    """Whether it has a loop whose length depends on the data."""
-    return any(call.primitive.name == "while" for call in jaxpr.eqns) or any(
-        map(has_open_loop, core.subjaxprs(jaxpr))
-    )
+@functools.lru_cache(maxsize=256)
+def written_bytes(jaxpr: Jaxpr) -> int:
+    """A rough measure of a function's work: the bytes of all results, before fusion, in all turns of loops."""
+    total = 0
+    for equation in jaxpr.eqns:
+        inner = sum(map(written_bytes, jaxprs_in_params(equation.params)))
+        turns = _USUAL_TURNS if equation.primitive.name == "while" else equation.params.get("length", 1)
+        total += turns * inner if inner else size_in_bytes([v.aval for v in equation.outvars])
+    return total

@@ -1,70 +1,86 @@
-"""The compiled programs of this process, one for each function and signature of its arguments.
+"""One `jax.jit` around a whole fit, with compiler options that suit its size.
 
-On small tables, compiling is nearly all of a first fit. So programs compile in background threads, a small
-one skips the optimization of its machine code, and a `Store` can keep them for later processes.
+On a small table, compiling is nearly all of a first fit, and optimizing the machine code would take far
+longer than it saves. So a function is traced first, which also tells how much memory it will need.
 """
 
+import contextlib
 import functools
 import gc
-import itertools
 import os
-import weakref
-from collections.abc import Callable, Hashable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import jax
-from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
-from jaxssl.numerics.memory import has_open_loop, peak_bytes, size_in_bytes
+from jaxssl.numerics.compiled import keyword_only
+from jaxssl.numerics.memory import peak_bytes, written_bytes
 
-# Programs already compile side by side, so cutting one into parts only adds work. Level 1 of optimization
-# gives these loops the speed of the higher ones. JAX 0.10's older code generator, which later versions lack,
-# takes half the time.
-_OPTIMIZED: dict[str, Any] = {"xla_cpu_parallel_codegen_split_count": 1, "xla_backend_optimization_level": 1}
-_OPTIMIZED |= {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-QUICK_TO_COMPILE = _OPTIMIZED | {"xla_backend_optimization_level": 0}
-_SMALL_BYTES, _SMALL_BYTES_IN_A_LOOP = 2**24, 2**21
-_MAP_LIMIT, _USABLE_MAPS, _PROGRAMS_PER_CHECK = Path("/proc/sys/vm/max_map_count"), 0.7, 8
+# Level 1 gives these loops the speed of the higher levels. Each further part of a program takes memory maps.
+OPTIMIZED = {
+    "xla_backend_optimization_level": 1,
+    "xla_cpu_parallel_codegen_split_count": 2,
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+}
+QUICK_TO_COMPILE = OPTIMIZED | {"xla_backend_optimization_level": 0}
+_MOST_BYTES_UNOPTIMIZED = 2**30
+_MAP_LIMIT = Path("/proc/sys/vm/max_map_count")
+_USABLE_MAPS = 0.7
+_first_process = functools.cache(os.getpid)
+
+
+class Program(NamedTuple):
+    """A function of the leaves of some arguments, which compiles on its first call."""
+
+    run: Callable
+    """From the leaves of the arguments to those of the result."""
+    structure: Any
+    """The pytree structure of the result."""
+    peak_bytes: int
+    """An estimate of the most memory that it needs, apart from its arguments."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run it on arguments like those that it was prepared for, less the static ones."""
+        with _collector_paused():
+            return jax.tree.unflatten(self.structure, self.run(*jax.tree.leaves((args, kwargs))))
 
 
 class Signature(NamedTuple):
-    """All that a program depends on."""
+    """What a program is made from."""
 
     function: Callable
-    statics: tuple[tuple[int | str, Hashable], ...]
+    statics: tuple[tuple[str, Any], ...]
     structure: Any
     types: tuple
-    x64: bool
-    mesh: Any
+    runs: int
+    context: tuple
 
 
 class Store(Protocol):
-    """Keeps what is known of a signature from one process to the next."""
+    """Keeps programs from one process to the next."""
 
-    def load(self, kind: str, signature: Signature) -> Any | None: ...
-
-    def save(self, kind: str, signature: Signature, value: Any) -> None: ...
+    def program(self, signature: Signature, trace: Callable[[], Program]) -> Program: ...
 
 
 store: Store | None = None
 
-_compilers, _programs_made = ThreadPoolExecutor(thread_name_prefix="jaxssl-compile"), itertools.count(1)
-_first_process = functools.cache(os.getpid)
-# The least recently used comes first. The reference dies if the user clears JAX's caches.
-_programs: dict[Signature, tuple[Future, Callable]] = {}
+
+def run(function: Callable, /, *args: Any, **kwargs: Any) -> Any:
+    """Call `function` as one compiled program. Its keyword-only parameters are static."""
+    statics = {name: kwargs.pop(name) for name in keyword_only(function) if name in kwargs}
+    return prepare(function, args, kwargs, statics)(*args, **kwargs)
 
 
-def program(signature: Signature, flat: Callable, leaves: list, *, reused: bool) -> Future:
-    """Start to compile `flat(*leaves)`, unless that was done before. The result is the compiled function."""
+def prepare(function: Callable, args: tuple, kwargs: dict, statics: dict, *, runs: int = 1) -> Program:
+    """Trace `function(*args, **kwargs, **statics)`, unless that was done before. It will run `runs` times."""
     require_same_process()
-    future, is_valid = _programs.pop(signature, (None, lambda: None))
-    if future is None or not is_valid():
-        _make_room_for_code()
-        future, is_valid = _load(signature) or _compile(signature, flat, leaves, reused)
-    _programs[signature] = future, is_valid
-    return future
+    leaves, structure = jax.tree.flatten((args, kwargs))
+    types = tuple(map(jax.typeof, leaves))
+    context = tuple(jax.config.values.items()), jax.sharding.get_abstract_mesh()
+    return _program(
+        Signature(function, tuple(sorted(statics.items())), structure, types, runs, context), store
+    )
 
 
 def require_same_process() -> None:
@@ -76,41 +92,48 @@ def require_same_process() -> None:
         )
 
 
-def _compile(signature: Signature, flat: Callable, leaves: list, reused: bool) -> tuple[Future, Callable]:
-    jaxpr = jax.jit(flat).trace(*leaves).jaxpr
-    limit = _SMALL_BYTES_IN_A_LOOP if has_open_loop(jaxpr.jaxpr) else _SMALL_BYTES
-    quick = not reused and max(peak_bytes(jaxpr.jaxpr), size_in_bytes(jaxpr.in_avals)) <= limit
-    options = (QUICK_TO_COMPILE if quick else _OPTIMIZED) if jax.default_backend() == "cpu" else None
-    function = jax.jit(flat, compiler_options=options)  # only this holds the code, so dropping it frees that
-    lowered, keeper = function.trace(*leaves).lower(), store
-
-    def finish() -> Callable:
-        compiled = lowered.compile()
-        if keeper and signature.mesh.empty and "callback" not in str(jaxpr.effects):
-            keeper.save("program", signature, serialize(compiled))
-        return function
-
-    return _compilers.submit(finish), weakref.ref(jaxpr)
+@functools.lru_cache(maxsize=512)
+def _program(signature: Signature, store: Store | None) -> Program:
+    _make_room_for_code()
+    with _collector_paused():
+        return store.program(signature, lambda: _traced(signature)) if store else _traced(signature)
 
 
-def _load(signature: Signature) -> tuple[Future, Callable] | None:
-    if not store or (saved := store.load("program", signature)) is None:
-        return None
-    _link_lapack()
-    return _compilers.submit(deserialize_and_load, *saved), lambda: True
+def _traced(signature: Signature) -> Program:
+    structures = {}
 
+    def flat(*leaves: Any) -> Any:
+        args, kwargs = jax.tree.unflatten(signature.structure, leaves)
+        results, structures[0] = jax.tree.flatten(
+            signature.function(*args, **kwargs, **dict(signature.statics))
+        )
+        return results
 
-@functools.cache
-def _link_lapack() -> None:
-    """JAX finds LAPACK's routines when it first lowers a call to one, which a stored program skips."""
-    jax.jit(jax.lax.linalg.cholesky).lower(jax.ShapeDtypeStruct((1, 1), "float32"))
+    flat.__name__ = getattr(signature.function, "__name__", "function")
+    jaxpr = jax.jit(flat).trace(*signature.types).jaxpr
+    quick = signature.runs * written_bytes(jaxpr) <= _MOST_BYTES_UNOPTIMIZED
+    options = (QUICK_TO_COMPILE if quick else OPTIMIZED) if jax.default_backend() == "cpu" else None
+    return Program(
+        jax.jit(flat, compiler_options=options, keep_unused=True), structures[0], peak_bytes(jaxpr)
+    )
 
 
 def _make_room_for_code() -> None:
     """Each compiled kernel takes memory maps, and at Linux's limit on those XLA crashes the process."""
-    if next(_programs_made) % _PROGRAMS_PER_CHECK or not _MAP_LIMIT.exists():
+    if not _MAP_LIMIT.exists():
         return
     if Path("/proc/self/maps").read_bytes().count(b"\n") > _USABLE_MAPS * int(_MAP_LIMIT.read_text()):
-        for signature in list(_programs)[: len(_programs) // 2]:
-            del _programs[signature]
+        _program.cache_clear()
         gc.collect()
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Tracing and lowering make many objects and no garbage, and each full collection takes 0.1 s."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

@@ -9,7 +9,7 @@ from jaxssl.features.labels import Labels
 from jaxssl.graphs.laplacian import AnyLaplacian, apply_laplacian, laplacian_rows
 from jaxssl.numerics.blocks import sum_blocks
 from jaxssl.numerics.compiled import jit
-from jaxssl.numerics.linalg import ROWS_PER_PRODUCT, join_tiles, matmul, upper_tiles
+from jaxssl.numerics.linalg import ROWS_PER_PRODUCT, matmul, symmetric_product
 
 
 def label_moments(H: Features, labels: Labels) -> tuple[Float[Array, "h h"], Float[Array, "h c"]]:
@@ -18,13 +18,13 @@ def label_moments(H: Features, labels: Labels) -> tuple[Float[Array, "h h"], Flo
     Costs O(lh²).
     """
 
-    def moments(block: Array, real: Array) -> tuple[list, Array]:
+    def moments(block: Array, real: Array) -> tuple[Array, Array]:
         root = jnp.sqrt(labels.weights[block] * real)[:, None]
         weighted = root * H[labels.rows[block]]
-        return upper_tiles(weighted, weighted), matmul((root * labels.targets[block]).T, weighted)
+        return symmetric_product(weighted, weighted), matmul((root * labels.targets[block]).T, weighted)
 
-    tiles, cross = sum_blocks(moments, len(labels.rows), ROWS_PER_PRODUCT)
-    return join_tiles(tiles), with_probes(cross.T, H, labels)
+    gram, cross = sum_blocks(moments, len(labels.rows), ROWS_PER_PRODUCT)
+    return gram, with_probes(cross.T, H, labels)
 
 
 def with_probes(cross: Float[Array, "h c"], H: Features, labels: Labels) -> Float[Array, "h c+k"]:
@@ -44,11 +44,11 @@ def roughness(
     # The result is FᵀLF or (LF)ᵀ(LF), and that last product with L need not be stored.
     F = apply_laplacian(laplacian, H, power=(power - 1) // 2)
 
-    def product(rows: Array, real: Array) -> list:
+    def product(rows: Array, real: Array) -> Array:
         rough = laplacian_rows(laplacian, F, rows) * real[:, None]
-        return upper_tiles(F[rows] if power % 2 else rough, rough)
+        return symmetric_product(F[rows] if power % 2 else rough, rough)
 
-    return join_tiles(sum_blocks(product, len(H), ROWS_PER_PRODUCT))
+    return sum_blocks(product, len(H), ROWS_PER_PRODUCT)
 
 
 def _roughness_in_panels(H: LazyFeatures, laplacian: AnyLaplacian, power: int, memory_budget: int) -> Array:

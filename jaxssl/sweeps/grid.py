@@ -9,16 +9,17 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
-from jax.extend import core
 from jax.sharding import Mesh, PartitionSpec
 
 from jaxssl.estimators.resources import all_devices, to_numpy
-from jaxssl.numerics.compiled import jit
-from jaxssl.numerics.memory import peak_bytes, size_in_bytes
+from jaxssl.numerics.internals import Jaxpr, Literal, eval_jaxpr
+from jaxssl.numerics.memory import size_in_bytes
+from jaxssl.numerics.programs import Program, prepare
+from jaxssl.numerics.steps import Step, plan
 from jaxssl.sweeps.axes import Along
 
 CHUNK_BUDGET = 2**26
@@ -29,15 +30,6 @@ _REPEATS, _REPEAT_CHUNKS = ("split", "random_state"), (1, 2, 5, 10, 30)
 
 Block = dict[str, range]
 """A chunk of the grid: the positions that it covers along each axis."""
-
-
-class _Step(NamedTuple):
-    """All calls that vary along the same axes, with the bytes of one cell's results and work."""
-
-    jaxpr: core.Jaxpr
-    axes: frozenset[str]
-    kept: int
-    working: int
 
 
 def grids(function: Callable, arrays: Any, statics: Mapping[str, Any], **options: Any) -> Iterator["Grid"]:
@@ -73,17 +65,11 @@ class Grid:
     ) -> None:
         leaves, self._at, self._one_by_one = jax.tree.leaves(arrays), at, set(one_by_one)
         self.sizes = {leaf.axis: len(leaf.values) for leaf in leaves if isinstance(leaf, Along)}
-        traced = _trace(
-            function, statics, jax.tree.map(lambda a: a.values[0] if isinstance(a, Along) else a, arrays)
+        first_cell = jax.tree.map(lambda a: a.values[0] if isinstance(a, Along) else a, arrays)
+        self._steps, self._axes, constants, inputs, self._outputs = plan(
+            function, first_cell, statics, (getattr(leaf, "axis", None) for leaf in leaves)
         )
-        jaxpr = traced.jaxpr.jaxpr
-        self._inputs = dict(
-            zip((*jaxpr.constvars, *jaxpr.invars), (*traced.jaxpr.consts, *leaves), strict=True)
-        )
-        self._outputs = jax.tree.unflatten(jax.tree.structure(traced.out_info), jaxpr.outvars)
-        self._steps, self._axes = _plan(
-            jaxpr, tuple(getattr(each, "axis", None) for each in self._inputs.values())
-        )
+        self._inputs = constants | dict(zip(inputs, leaves, strict=True))
         self._maker = {result: step for step in self._steps for result in step.jaxpr.outvars}
         self._order = sorted(
             self.sizes, key=lambda axis: -sum(step.kept for step in self._steps if axis in step.axes)
@@ -94,7 +80,8 @@ class Grid:
             self._order, key=lambda axis: min(self.sizes[axis], jax.device_count())
         )
         self._chunk = self._chunks(memory_budget)
-        self._cache: dict[_Step, dict[tuple, dict]] = {step: {} for step in self._steps}
+        self._cache: dict[Step, dict[tuple, dict]] = {step: {} for step in self._steps}
+        self._programs: dict[Step, Program] = {}
 
     @property
     def peak_bytes(self) -> int:
@@ -113,15 +100,15 @@ class Grid:
         return {axis for result in jax.tree.leaves(self._outputs[name]) for axis in self._varying(result)}
 
     def blocks(self) -> Iterator[Block]:
-        for step in self._steps if self._mesh is None else ():  # so that they compile side by side
-            run, batching = self._program(step)
-            run.prepare([self._chunk_shape(each) for each in step.jaxpr.invars], **batching)
         starts = (range(0, self.sizes[axis], self._chunk[axis]) for axis in self._order)
         for corner in itertools.product(*starts):
             block = {
                 axis: range(self.sizes[axis])[i : i + self._chunk[axis]]
                 for axis, i in zip(self._order, corner, strict=True)
             }
+            for step in self._steps:
+                if step.jaxpr.effects:
+                    self._results(step, block)
             yield block | {axis: range(i, i + 1) for axis, i in self._at.items()}
         for results in self._cache.values():
             results.clear()
@@ -139,7 +126,7 @@ class Grid:
         return jax.tree.map(arrange, self._outputs[name])
 
     def _value(self, variable: Any, block: Block) -> Any:
-        if isinstance(variable, core.Literal):
+        if isinstance(variable, Literal):
             return np.asarray(variable.val)
         if variable in self._maker:
             return self._results(self._maker[variable], block)[variable]
@@ -149,42 +136,41 @@ class Grid:
         positions = block[value.axis]
         return value.values[np.minimum(positions.start + np.arange(self._chunk[value.axis]), positions[-1])]
 
-    def _results(self, step: _Step, block: Block) -> dict:
+    def _results(self, step: Step, block: Block) -> dict:
         cache, key = self._cache[step], tuple(block[axis] for axis in self._order if axis in step.axes)
         if key not in cache:
             outer = len(self._outer_axes(step))  # the loops never come back to an earlier position of these
             if cache and next(iter(cache))[:outer] != key[:outer]:
                 cache.clear()
-            run, batching = self._program(step)
-            results = run([self._value(each, block) for each in step.jaxpr.invars], **batching)
+            inputs = [self._value(each, block) for each in step.jaxpr.invars]
+            if step not in self._programs:
+                self._programs[step] = self._program(step, inputs)
+            results = self._programs[step](inputs)
             cache[key] = dict(zip(step.jaxpr.outvars, results, strict=True))
         return cache[key]
 
-    def _program(self, step: _Step) -> tuple[Any, dict[str, Any]]:
+    def _program(self, step: Step, inputs: list) -> Program:
         mapped = [axis for axis in self._order if axis in step.axes]
         # On a CPU, vmap stops paying once its arrays outgrow the cache, and a loop reuses their memory.
         lanes = np.cumprod([self._chunk[axis] for axis in reversed(mapped)])
         in_turn = int((step.working * lanes[1:] > _CACHE_BYTES).sum()) * (jax.default_backend() == "cpu")
-        return _run_often if mapped else _run_once, {
+        batching = {
             "jaxpr": step.jaxpr,
             "levels": tuple(tuple(axis in self._axes[each] for each in step.jaxpr.invars) for axis in mapped),
             "in_turn": len(mapped) if step.axes <= self._one_by_one else in_turn,
             "shared": (self._mesh, mapped.index(self._shared)) if self._shared in mapped else None,
         }
+        runs = math.prod(-(-self.sizes[axis] // self._chunk[axis]) for axis in mapped)
+        return prepare(_run, (inputs,), {}, batching, runs=runs)
 
     def _varying(self, variable: Any) -> list[str]:
         return (
             []
-            if isinstance(variable, core.Literal)
+            if isinstance(variable, Literal)
             else [axis for axis in self._order if axis in self._axes[variable]]
         )
 
-    def _chunk_shape(self, variable: core.Var) -> jax.ShapeDtypeStruct:
-        aval: Any = variable.aval
-        shape = (*(self._chunk[axis] for axis in self._varying(variable)), *aval.shape)
-        return jax.ShapeDtypeStruct(shape, aval.dtype, weak_type=aval.weak_type)
-
-    def _outer_axes(self, step: _Step) -> list[str]:
+    def _outer_axes(self, step: Step) -> list[str]:
         return list(itertools.takewhile(step.axes.__contains__, self._order))
 
     def _chunks(self, memory_budget: int) -> dict[str, int]:
@@ -203,58 +189,16 @@ class Grid:
                     size for size in _REPEAT_CHUNKS if size <= most and -per_device % size <= per_device / 4
                 ]
                 chunk[axis] = max(fitting)
+            if any(step.jaxpr.effects for step in self._steps):  # a repeated cell would print twice
+                chunk[axis] = math.gcd(per_device, chunk[axis])
         return {
             axis: size * (jax.device_count() if axis == self._shared else 1) for axis, size in chunk.items()
         }
 
 
-_trace = jax.jit(
-    lambda function, statics, arrays: function(arrays, **dict(statics)), static_argnums=(0, 1)
-).trace
-
-
-@functools.lru_cache(maxsize=64)
-def _plan(
-    jaxpr: core.Jaxpr, input_axes: tuple[str | None, ...]
-) -> tuple[list[_Step], dict[Any, frozenset[str]]]:
-    """Group the calls that the results need into steps, in an order that they can run in."""
-
-    def variables(atoms: Any) -> list[core.Var]:
-        return [atom for atom in atoms if not isinstance(atom, core.Literal)]
-
-    needed, calls = set(variables(jaxpr.outvars)), []
-    for call in reversed(jaxpr.eqns):
-        if needed.intersection(call.outvars):
-            needed.update(variables(call.invars))
-            calls.append(call)
-    inputs = zip((*jaxpr.constvars, *jaxpr.invars), input_axes, strict=True)
-    axes = {variable: frozenset([axis] if axis else []) for variable, axis in inputs}
-    groups: dict[frozenset[str], list[core.JaxprEqn]] = {}
-    for call in reversed(calls):
-        varying = frozenset[str]().union(*(axes[each] for each in variables(call.invars)))
-        axes |= dict.fromkeys(call.outvars, varying)
-        groups.setdefault(varying, []).append(call)
-
-    reads = {
-        varying: list(
-            dict.fromkeys(each for call in group for each in variables(call.invars) if each not in made)
-        )
-        for varying, group in groups.items()
-        for made in [{each for call in group for each in call.outvars}]
-    }
-    read_elsewhere, steps = set(itertools.chain(variables(jaxpr.outvars), *reads.values())), []
-    for varying in sorted(groups, key=len):
-        results = [each for call in groups[varying] for each in call.outvars if each in read_elsewhere]
-        part = jaxpr.replace(constvars=[], invars=reads[varying], outvars=results, eqns=groups[varying])
-        steps.append(_Step(part, varying, size_in_bytes([each.aval for each in results]), peak_bytes(part)))
-    return steps, axes
-
-
-def _run(
-    arrays: list, *, jaxpr: core.Jaxpr, levels: tuple, in_turn: int, shared: tuple[Mesh, int] | None
-) -> list:
+def _run(arrays: list, *, jaxpr: Jaxpr, levels: tuple, in_turn: int, shared: tuple[Mesh, int] | None) -> list:
     """Map a step over `levels`, each of which says which inputs have it. The first `in_turn` are loops."""
-    function: Callable = functools.partial(jax.core.eval_jaxpr, jaxpr, [])
+    function: Callable = functools.partial(eval_jaxpr, jaxpr, [])
     for depth, varying in reversed(list(enumerate(levels))):
         if depth < in_turn:
             function = functools.partial(_in_turn, function, varying)
@@ -280,6 +224,3 @@ def _run(
 def _in_turn(function: Callable, varying: tuple[bool, ...], *arrays: Any) -> list:
     mapped = {i: array for i, array in enumerate(arrays) if varying[i]}
     return jax.lax.map(lambda cell: function(*(cell.get(i, array) for i, array in enumerate(arrays))), mapped)
-
-
-_run_once, _run_often = jit(_run), jit(_run, reused=True)

@@ -14,6 +14,7 @@ from sklearn.utils import _safe_indexing, get_tags
 from jaxssl.estimators.base import Estimator
 from jaxssl.estimators.padding import LabelSizes
 from jaxssl.estimators.resources import in_float64
+from jaxssl.numerics import programs
 from jaxssl.numerics.status import Status
 from jaxssl.sweeps.checkpoints import Cells
 from jaxssl.sweeps.job import Job
@@ -79,8 +80,8 @@ def _errors(job: Job, model: Any, split: int, rows: np.ndarray, names: Any) -> d
         embedding = model.transform(X)
         outputs = np.asarray(embedding.toarray() if scipy.sparse.issparse(embedding) else embedding, float)
         with in_float64():
-            predicted = nearest_label(
-                outputs, LabelSizes.of(job.targets, labeled[None]).labels(truth, labeled)
+            predicted = programs.run(
+                nearest_label, outputs, LabelSizes.of(job.targets, labeled[None]).labels(truth, labeled)
             )
     else:
 
@@ -151,7 +152,7 @@ def _takes_unlabeled(job: Job, names: Any, expected: bool) -> bool:
                 return expected or not _holds_minus_one(probe.classes_)
             answers = probe.predict(_safe_indexing(_columns(job, rows), np.flatnonzero(rows)))
             return bool(np.isfinite(answers).all()) if names is None else not _holds_minus_one(answers)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return False
 
 

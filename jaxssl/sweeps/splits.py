@@ -223,7 +223,7 @@ def row_copies(X: Any) -> np.ndarray:
     """Number the rows of any X so that copies, and only they, share a number."""
     try:
         rows = as_rows(check_table(X), keep_sparse=True)
-    except (ValueError, TypeError):  # text or gaps, among which only equal rows count as copies
+    except ValueError, TypeError:  # text or gaps, among which only equal rows count as copies
         table = (
             pd.DataFrame.sparse.from_spmatrix(X)
             if hasattr(X, "tocsr")

@@ -56,7 +56,7 @@ def read(path: Path) -> list[Sheet]:
                 for sheet in book.worksheets
                 if sheet.sheet_state == "visible"
             ]
-    except (TableError, FileFormatError, MemoryError):
+    except TableError, FileFormatError, MemoryError:
         raise
     except Exception as error:  # zip, XML and lookup errors all mean the same here
         raise TableError(f"{path} is damaged, locked by a password, or not a workbook ({error}).") from error

@@ -106,7 +106,7 @@ def fit_members(
     # Tiny distances are rounded to zero, so centers that nearly coincide can make the matrix indefinite.
     root = lapack.cholesky(factor * gram + (10 * eps**0.5 + min(ridges) ** 2 / 10) * identity)
     # The factorization fails only if the centers differ by nothing but rounding, and then they teach nothing.
-    to_features = factor * lapack.solve_triangular(root, identity, lower=True).T
+    to_features = factor * lapack.solve_lower(root, identity).T
     to_features = jnp.where(jnp.isfinite(root).all(), to_features, 0)
     features = matmul(K[m:], to_features)  # Nyström's, exact on the centers
     # Many members learn their spread over the sample faster from this than from their scores on it.

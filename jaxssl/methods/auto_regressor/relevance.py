@@ -6,7 +6,6 @@ from jaxtyping import Array, Float
 
 from jaxssl.methods.auto_regressor.processes import MOST_EXACT
 from jaxssl.methods.auto_regressor.table import MOST_FOLDS, Folds, Survey
-from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import inner, matmul, reciprocal, root
 from jaxssl.numerics.rows import evenly
@@ -76,7 +75,7 @@ def _most_probable(
         r = root(lengths[:, None] + lengths - 2 * products)
         decay = jnp.exp(-r)
         matern = (1 + r) * decay
-        inverse = lapack.inv(pairs * (linear * products + curved * matern + 1) + noise * diagonal)
+        inverse = jnp.linalg.inv(pairs * (linear * products + curved * matern + 1) + noise * diagonal)
         coef = matmul(inverse, targets)
         # The log-likelihood's derivative in the kernel matrix, then in the squared distances, then in the
         # log weights. Written out, they compile faster than `jax.grad`, and are finite at the distance zero.
