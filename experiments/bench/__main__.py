@@ -12,6 +12,7 @@ from experiments.report import Report
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
+        first_calls.first_fits,
         first_calls.command,
         first_calls.other_sizes,
         first_calls.warm_starts,

@@ -1,11 +1,13 @@
 """What users wait for: a table of another size, a round of new labels, a single fit, and the command."""
 
+import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +26,26 @@ frame.to_csv("forest.csv", index=False)
 """
 
 
+def first_fits() -> Iterator[Comparison]:
+    """Each figure is the median of three new processes. Cold has no cache, and warm a filled one."""
+
+    def median(case: Callable[..., Work], **arguments: str) -> Timing:
+        return sorted(measure(case, X=X, y=partial, repeats=0, **arguments) for _ in range(3))[1]
+
+    X, y = _rows(np.random.default_rng(0), 640, 10)
+    partial = np.where(np.arange(640) < 15, y, -1)
+    bare = median(bare_sselm)
+    for name in ("SSELMClassifier", "RS3ML", "AutoClassifier"):
+        with tempfile.TemporaryDirectory() as folder:
+            first = median(first_fit, name=name, cache="")
+            kernels = measure(count_kernels, X=X, y=partial, name=name, folder=folder, repeats=0).value
+            measure(first_fit, X=X, y=partial, name=name, cache=folder, repeats=0)
+            cached = median(first_fit, name=name, cache=folder)
+        note = f"{first.cold / bare.cold:.2f} and {cached.cold / bare.cold:.2f} times its time; {kernels} kernels"
+        work = f"{name}: a first fit on 640×10, then with use_cache filled"
+        yield Comparison(work, first._replace(warm=cached.cold), "a bare jitted SS-ELM", bare, note)
+
+
 def other_sizes() -> Iterator[Comparison]:
     for name in METHODS:
         first, again, nearby = measure(nearby_fits, name=name, repeats=0).value
@@ -39,8 +61,7 @@ def other_sizes() -> Iterator[Comparison]:
     for names in "AutoClassifier", " ".join(METHODS):
         ours = measure(random_sizes, names=names, repeats=0)
         which = "every estimator in turn" if " " in names else names
-        note = f"{ours.value} programs dropped"
-        yield Comparison(f"{N_SIZES} fits of 100 to 3,000 rows: {which}", ours, note=note)
+        yield Comparison(f"{N_SIZES} fits of 100 to 3,000 rows: {which}", ours)
 
 
 def warm_starts() -> Iterator[Comparison]:
@@ -93,6 +114,49 @@ def command() -> Iterator[Comparison]:
     )
 
 
+def bare_sselm(X: np.ndarray, y: np.ndarray) -> Work:
+    """The least that an SS-ELM can compile: no checks, no padding, no choice of settings."""
+    import jax
+    import jax.numpy as jnp
+
+    jax.config.update("jax_enable_x64", True)
+
+    @jax.jit
+    def fit(X: jax.Array, y: jax.Array) -> jax.Array:
+        Z, (n, d), Y = (X - X.mean(0)) / X.std(0), X.shape, jax.nn.one_hot(y, 3)
+        squared = (Z**2).sum(1)[:, None] + (Z**2).sum(1) - 2 * Z @ Z.T
+        W = jnp.zeros((n, n)).at[jnp.arange(n)[:, None], jax.lax.top_k(-squared, 11)[1][:, 1:]].set(1)
+        W = jnp.maximum(W, W.T)
+        layer = jax.random.uniform(jax.random.key(0), (d + 1, 1000), minval=-1)
+        H = jax.nn.sigmoid(Z @ layer[1:] + layer[0])
+        system = jnp.eye(1000) + H.T @ (jnp.diag(W.sum(1) + 100 * Y.sum(1)) - W) @ H
+        return H @ jnp.linalg.solve(system, 100 * H.T @ Y)
+
+    return lambda: fit(X, y).block_until_ready().size
+
+
+def first_fit(X: np.ndarray, y: np.ndarray, name: str, cache: str) -> Work:
+    import jaxssl
+
+    if cache:
+        jaxssl.use_cache(cache)
+    model = getattr(jaxssl, name)()
+    return lambda: model.fit(X, y).n_features_in_
+
+
+def count_kernels(X: np.ndarray, y: np.ndarray, name: str, folder: str) -> Work:
+    """Count the fused loops in all that XLA compiles for a first fit."""
+    os.environ["XLA_FLAGS"] = f"--xla_dump_to={folder}"
+    fit = first_fit(X, y, name, "")
+
+    def work() -> int:
+        fit()
+        texts = map(Path.read_text, Path(folder).glob("*after_optimizations.txt"))
+        return sum(len(re.findall(r" fusion\(", text)) for text in texts)
+
+    return work
+
+
 def nearby_fits(name: str) -> Work:
     random = np.random.default_rng(0)
 
@@ -109,15 +173,11 @@ def nearby_fits(name: str) -> Work:
 
 
 def random_sizes(names: str) -> Work:
-    from jaxssl.numerics import programs
+    random = np.random.default_rng(0)
 
-    random, known = np.random.default_rng(0), set()
-
-    def work() -> int:
+    def work() -> None:
         for name, n in zip(names.split() * N_SIZES, random.integers(100, 3001, N_SIZES), strict=False):
             _fit(name, random, n)()
-            known.update(programs._programs)
-        return len(known) - len(programs._programs)
 
     return work
 

@@ -99,8 +99,7 @@ def scipy_loop(
 
 
 def eigendecomposition(H: np.ndarray) -> Work:
-    import jax
+    from scipy.linalg import eigh
 
-    jax.config.update("jax_enable_x64", True)
-    gram, eigh = jax.numpy.asarray(H.T @ H), jax.jit(jax.numpy.linalg.eigh)
-    return lambda: eigh(gram)[0][0].item()
+    gram = H.T @ H
+    return lambda: eigh(gram, driver="evd")[0][0]

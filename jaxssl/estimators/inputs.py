@@ -73,6 +73,7 @@ def as_rows(X: Table, *, keep_sparse: bool) -> Any:
         8 * X.shape[0] * X.shape[1],
         "A dense copy of this sparse X",
         "Reduce its columns first, as with TruncatedSVD.",
+        in_numpy=True,
     )
     return X.toarray()
 

@@ -10,8 +10,8 @@ import jax
 import numpy as np
 import psutil
 from jax.sharding import Mesh, PartitionSpec
-from threadpoolctl import ThreadpoolController
 
+from jaxssl.numerics.host import blas_libraries
 from jaxssl.numerics.programs import require_same_process
 
 SHORT_TABLE = 1024
@@ -24,6 +24,10 @@ def free_memory() -> int:
     """The bytes that a job can still have: on the accelerator if there is one, else in main memory."""
     if stats := jax.local_devices()[0].memory_stats():
         return stats["bytes_limit"] - stats["bytes_in_use"]
+    return free_main_memory()
+
+
+def free_main_memory() -> int:
     return min([psutil.virtual_memory().available, *_free_in_groups()])
 
 
@@ -42,8 +46,8 @@ def _free_in_groups() -> Iterator[int]:
                     yield limit - int(words[words.index(in_use) + 1])
 
 
-def require_memory(needed: int, job: str, advice: str) -> None:
-    if needed > (free := free_memory()):
+def require_memory(needed: int, job: str, advice: str, *, in_numpy: bool = False) -> None:
+    if needed > (free := free_main_memory() if in_numpy else free_memory()):
         raise MemoryError(
             f"{job} needs about {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free. {advice}"
         )
@@ -64,14 +68,12 @@ def in_float64(mesh: Mesh | None = None) -> Iterator[None]:
 
 def few_blas_threads(n_rows: int) -> contextlib.AbstractContextManager:
     """After each factorization, BLAS's idle threads spin for a while on the cores that XLA then needs."""
-    blas, usual = _blas()
-    return blas.limit(limits=1 if n_rows <= SHORT_TABLE else max(usual // 2, 1))
+    return blas_libraries().limit(limits=1 if n_rows <= SHORT_TABLE else max(_usual_threads() // 2, 1))
 
 
 @functools.cache
-def _blas() -> tuple[ThreadpoolController, int]:
-    blas = ThreadpoolController().select(user_api="blas")
-    return blas, min((library["num_threads"] for library in blas.info()), default=1)
+def _usual_threads() -> int:
+    return min((library["num_threads"] for library in blas_libraries().info()), default=1)
 
 
 def to_numpy(tree: Any) -> Any:

@@ -1,6 +1,8 @@
 """The labeled rows of a problem, in arrays whose shapes don't depend on which rows they are."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import chex
@@ -9,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxssl.numerics.compiled import is_concrete, jit
-from jaxssl.numerics.linalg import matmul, reciprocal
+from jaxssl.numerics.compiled import is_concrete
+from jaxssl.numerics.linalg import matmul
 from jaxssl.numerics.sizes import round_up
 
 
@@ -91,7 +93,7 @@ def class_labels(
     Array([1. , 0.5, 0.5, 0. ], dtype=float32)
     """
     y, labeled, size = _checked(y, labeled, size)
-    labels = _collect_classes(y, labeled, sample_weight, n_classes=n_classes, size=size)
+    labels = _with_numpy_or_jax(_collect_classes, y, labeled, sample_weight, n_classes=n_classes, size=size)
     if not is_concrete((y, labeled)):
         return labels
     classes = np.asarray(y)[np.asarray(labeled)]
@@ -124,7 +126,7 @@ def real_labels(
     [[9.0]]
     """
     Y, labeled, size = _checked(Y, labeled, size)
-    return _collect(Y[:, None] if Y.ndim == 1 else Y, labeled, sample_weight, size=size)
+    return _with_numpy_or_jax(_collect, Y[:, None] if Y.ndim == 1 else Y, labeled, sample_weight, size=size)
 
 
 def class_capacity(largest: int) -> int:
@@ -147,27 +149,44 @@ def _checked(y: Any, labeled: Any, size: int | None) -> tuple[Any, Any, int]:
     return y, labeled, size or min(round_up(count), len(y))
 
 
-@jit
-def _collect(Y: Array, labeled: Array, sample_weight: Any, *, size: int) -> Labels:
+def _with_numpy_or_jax(collect: Callable[..., Labels], *arrays: Any, **sizes: int) -> Labels:
+    """Known labels are collected by NumPy, which has nothing to compile."""
+    if not is_concrete(arrays):
+        return _compiled(collect, **sizes)(*arrays)
+    return jax.device_put(collect(np, *(a if a is None else np.asarray(a) for a in arrays), **sizes))
+
+
+@functools.cache
+def _compiled(collect: Callable[..., Labels], **sizes: int) -> Callable[..., Labels]:
+    return jax.jit(functools.partial(collect, jnp, **sizes))
+
+
+def _collect(xp: Any, Y: Array, labeled: Array, sample_weight: Any, *, size: int) -> Labels:
     chex.assert_rank(Y, 2)
-    (rows,) = jnp.nonzero(labeled, size=size)
-    present = jnp.arange(size) < labeled.sum()
-    targets = jnp.where(present[:, None], Y[rows].astype(jnp.result_type(Y, float)), 0)
-    weights = jnp.where(present, 1 if sample_weight is None else sample_weight[rows], 0).astype(targets.dtype)
+    count = labeled.sum()
+    rows = np.pad(np.flatnonzero(labeled), (0, size - count)) if xp is np else jnp.flatnonzero(labeled, size=size)
+    present, dtype = xp.arange(size) < count, jnp.result_type(Y, float)
+    targets = xp.where(present[:, None], Y[rows], 0).astype(dtype)
+    weights = xp.where(present, 1 if sample_weight is None else sample_weight[rows], 0).astype(dtype)
     labels = Labels(rows, targets, weights, importance=None if sample_weight is None else weights)
-    return _unless(labeled.sum() > size, labels)
+    return _unless(xp, count > size, labels)
 
 
-@jit
-def _collect_classes(y: Array, labeled: Array, sample_weight: Any, *, n_classes: int, size: int) -> Labels:
-    labels = _collect(jax.nn.one_hot(y, n_classes), labeled, sample_weight, size=size)
-    weighted = labels.weighted_targets
-    weights = (weighted * reciprocal(weighted.sum(0))).sum(1)
-    return _unless((labels.present & (weights == 0)).any(), labels._replace(weights=weights))
+def _collect_classes(
+    xp: Any, y: Array, labeled: Array, sample_weight: Any, *, n_classes: int, size: int
+) -> Labels:
+    labels = _collect(xp, y[:, None], labeled, sample_weight, size=size)
+    targets = ((labels.targets == xp.arange(n_classes)) & labels.present[:, None]).astype(jnp.result_type(float))
+    weighted = labels.weights[:, None].astype(targets.dtype) * targets
+    totals = weighted.sum(0)
+    weights = (weighted / xp.where(totals > 0, totals, 1)).sum(1)
+    importance = None if labels.importance is None else labels.importance.astype(targets.dtype)
+    failed = (labels.present & (weights == 0)).any() | (labeled.sum() > size)
+    return _unless(xp, failed, Labels(labels.rows, targets, weights, importance=importance))
 
 
-def _unless(failed: Array, labels: Labels) -> Labels:
-    spoiled = jnp.where(failed, jnp.nan, 0)
+def _unless(xp: Any, failed: Array, labels: Labels) -> Labels:
+    spoiled = xp.where(failed, np.nan, 0).astype(labels.targets.dtype)
     return labels._replace(targets=labels.targets + spoiled, weights=labels.weights + spoiled)
 
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxssl.numerics.blocks import on_accelerator
 from jaxssl.numerics.linalg import gram, principal_axes
 from jaxssl.numerics.rows import Mask, Rows, column_means, count, radius, row_keys
 from jaxssl.numerics.sizes import standard_rows
@@ -16,6 +17,7 @@ from jaxssl.numerics.sparse import SparseMatrix
 
 # Exact search takes about n²(d + 200) of these steps; the limit is near two seconds on two cores.
 _EXACT_STEPS = 6e11
+_ACCELERATOR_SPEEDUP = 300
 _ROWS_PER_CELL = 200
 _LEAST_PROBES = 4  # with fewer, the graph can break along the borders of the cells
 _MOST_ROWS_PROBED = 4800
@@ -33,13 +35,12 @@ def is_approximate(X: Rows, k: int, neighbor_search: str) -> bool:
         if neighbor_search == "approximate":
             raise ValueError('neighbor_search="approximate" needs dense rows. Use "auto", or pass a graph.')
         return False
-    wanted = neighbor_search == "approximate" or (
-        neighbor_search == "auto" and n * n * (d + 200) > _EXACT_STEPS
-    )
+    slow = n * n * (d + 200) > _EXACT_STEPS * (_ACCELERATOR_SPEEDUP if on_accelerator() else 1)
+    wanted = neighbor_search == "approximate" or (neighbor_search == "auto" and slow)
     return wanted and n >= _LEAST_PROBES * max(_ROWS_PER_CELL, k + 1)
 
 
-def approximate_neighbors(X: Float[Array, "n d"], k: int, mask: Mask) -> tuple[Int[Array, "n k"], Array]:
+def approximate_neighbors(X: Float[Array, "n d"], k: int, mask: Mask) -> Int[Array, "n k"]:
     """Find candidates along the leading principal axes, then rank them by their true distances."""
     (n, d), unit = X.shape, radius(X, mask)
     rows = ((X - column_means(X, mask)) / unit).astype(jnp.float32)
@@ -50,14 +51,13 @@ def approximate_neighbors(X: Float[Array, "n d"], k: int, mask: Mask) -> tuple[I
         size = min(n, _SAMPLED_ROWS)
         sample = order[(jnp.arange(size) / size * count(X, mask)).astype(int)]
         spectrum = principal_axes(gram(lambda block: rows[sample[block]], size), d)
-    shapes = jax.ShapeDtypeStruct((n, k), jnp.int32), jax.ShapeDtypeStruct((n, k), jnp.float32)
-    indices, squared = jax.pure_callback(
-        functools.partial(_search, k), shapes, rows, order, count(X, mask), spectrum, vmap_method="sequential"
+    shape = jax.ShapeDtypeStruct((n, k), jnp.int32)
+    return jax.pure_callback(
+        functools.partial(_search, k), shape, rows, order, count(X, mask), spectrum, vmap_method="sequential"
     )
-    return indices, unit * jnp.sqrt(squared.astype(X.dtype))
 
 
-def _search(k: int, *arrays: Any) -> tuple[np.ndarray, np.ndarray]:
+def _search(k: int, *arrays: Any) -> np.ndarray:
     import faiss
 
     # On macOS scikit-learn brings a second OpenMP, whose threads crash with faiss's.
@@ -77,7 +77,7 @@ def _search(k: int, *arrays: Any) -> tuple[np.ndarray, np.ndarray]:
     squared[(candidates == np.arange(len(rows))[:, None]) | (candidates < 0)] = np.inf
     nearest = np.argsort(squared, axis=1, kind="stable")[:, :k]
     indices, squared = (np.take_along_axis(array, nearest, 1) for array in (candidates, squared))
-    return np.where(squared < np.inf, indices, -1).astype(np.int32), np.where(squared < np.inf, squared, 0)
+    return np.where(squared < np.inf, indices, -1).astype(np.int32)
 
 
 def _candidates(points: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:

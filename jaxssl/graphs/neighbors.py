@@ -59,7 +59,7 @@ def nearest_neighbors(
     """Find each row's nearest other rows.
 
     Ties are broken by the rows' content, so the order of the rows, a shift and a uniform scale change
-    nothing. An exact search costs O(n²d) time and O(nk) memory, and its distances can be differentiated.
+    nothing. An exact search costs O(n²d) time and O(nk) memory. The distances can be differentiated.
 
     Args:
         X: The rows, n×d, as an array or a `SparseMatrix`.
@@ -75,11 +75,12 @@ def nearest_neighbors(
     n, d = X.shape
     k = neighbor_count(n, n_neighbors)
     X = cleared(X if isinstance(X, SparseMatrix) else jnp.asarray(X, jnp.result_type(X, float)), mask)
-    if is_approximate(X, k, neighbor_search):
-        return Neighbors(*approximate_neighbors(X, k, mask))
+    approximate = is_approximate(X, k, neighbor_search)
     if isinstance(X, SparseMatrix):
         return nearest_to(X, jnp.arange(n), k, mask)
-    if n <= _MOST_ROWS_IN_ONE_PASS:
+    if approximate:
+        indices = approximate_neighbors(jax.lax.stop_gradient(X), k, mask)
+    elif n <= _MOST_ROWS_IN_ONE_PASS:
         indices = nearest_to(jax.lax.stop_gradient(X), jnp.arange(n), k, mask).indices
     else:
         indices = _search_in_two_passes(jax.lax.stop_gradient(X), k, mask)

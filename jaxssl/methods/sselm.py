@@ -35,8 +35,10 @@ from jaxssl.graphs.laplacian import (
 )
 from jaxssl.graphs.neighbors import NeighborSearch
 from jaxssl.methods.checks import fit_function
+from jaxssl.methods.elm import solve_elm
 from jaxssl.methods.models import ELMModel
 from jaxssl.methods.sselm_defaults import USUAL_C, USUAL_LAM, choose_fit, labels_to_test
+from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import Number
 from jaxssl.numerics.rows import Mask, Rows
@@ -44,7 +46,9 @@ from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.solvers.gram import label_moments, roughness
 from jaxssl.solvers.left_out import Fit, Targets, prepare_targets, read_solution
 from jaxssl.solvers.path import factorize, solve_on_path
-from jaxssl.solvers.ridge import Solution, solve_in_features, solve_in_rows
+from jaxssl.solvers.ridge import Solution, checked, solve_in_features, solve_in_rows
+
+_UNITS_PER_LABEL = 4
 
 
 @fit_function
@@ -183,7 +187,26 @@ def solve_sselm(
     # HᵀLᵖH needs no labels, so as a block of its own it is shared by fits that differ only in those.
     few_rows = H.shape[1] > H.shape[0]
     rough = None if few_rows else roughness(H, laplacian, power=laplacian_power, memory_budget=memory_budget)
+    if rough is not None and H.dtype == jnp.float64 and _UNITS_PER_LABEL * len(labels.rows) <= len(rough):
+        return _solve_for_few_labels(H, *_whitening(rough, lam), labels, C)
     return _solve(H, laplacian, rough, labels, C, lam, power=laplacian_power)
+
+
+@jit
+def _whitening(rough: Array, lam: Number) -> tuple[Array, Array]:
+    """R, for which RRᵀ = I + lam HᵀLᵖH, and the trace of the second term. Neither needs the labels."""
+    identity = jnp.eye(len(rough), dtype=rough.dtype)
+    return lapack.cholesky(identity + lam * rough, symmetrize_input=False), lam * jnp.trace(rough)
+
+
+@jit
+def _solve_for_few_labels(H: Features, R: Array, trace: Array, labels: Labels, C: Number) -> Solution:
+    """In the features HR⁻ᵀ the graph's term is gone, and what is left is ELM."""
+    labeled = H[labels.rows]
+    whitened = lapack.solve_lower(R, labeled.T).T
+    coef = solve_elm(whitened, labels._replace(rows=jnp.arange(len(labeled))), C).coef
+    trace += C * (labels.weights[:, None] * labeled**2).sum()
+    return checked(lapack.solve_lower(R, coef, transposed=True), trace)
 
 
 @jit

@@ -6,17 +6,22 @@ can be kept on disk. The structures are the leading fields of those in jaxlib's 
 
 import ctypes
 import functools
+import os
+import threading
 from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
 
 import jax
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 API_VERSION = (0, 6)
 LEAST_SIZE = 256
 _METADATA_REQUEST, _UNKNOWN_ERROR = 1, 2
 _DTYPES = {4: ctypes.c_int32, 11: ctypes.c_float, 12: ctypes.c_double}
+_all_cores = threading.Lock()
+_handlers: list[Callable] = []  # XLA holds only their addresses
 
 
 def _struct(**fields: Any) -> Any:
@@ -75,6 +80,7 @@ def on_host(routine: Callable[..., None]) -> Callable[..., Any]:
             return frame.api.contents.create_error(report)
         return None
 
+    _handlers.append(handler)
     name = f"jaxssl{routine.__name__}"
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")
 
@@ -82,8 +88,39 @@ def on_host(routine: Callable[..., None]) -> Callable[..., Any]:
     def call(result_types: Any, *arguments: jax.Array) -> Any:
         return jax.ffi.ffi_call(name, result_types, vmap_method="sequential")(*arguments)
 
-    call.handler = handler  # type: ignore[attr-defined]  # XLA holds only its address
     return call
+
+
+@functools.cache
+def blas_libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def on_all_cores(task: Callable[[int], None], items: range) -> None:
+    """Share out calls to BLAS among threads that end with the work.
+
+    BLAS's own threads would go on spinning on the cores that XLA needs next, and a `ThreadPoolExecutor`
+    refuses work once the main thread has ended.
+    """
+    remaining, errors = iter(items), []
+
+    def work() -> None:
+        try:
+            with np.errstate(all="ignore"):
+                for item in remaining:
+                    task(item)
+        except BaseException as error:
+            errors.append(error)
+
+    helpers = [threading.Thread(target=work) for _ in items[1 : os.process_cpu_count()]]
+    with _all_cores, blas_libraries().limit(limits=1):
+        for helper in helpers:
+            helper.start()
+        work()
+        for helper in helpers:
+            helper.join()
+    if errors:
+        raise errors[0]
 
 
 def _arrays(buffers: Any) -> list[np.ndarray]:

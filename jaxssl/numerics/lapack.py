@@ -60,13 +60,28 @@ def cholesky_solve(lower: Float[Array, "d d"], B: Array) -> Array:
 def solver(A: Float[Array, "d d"], *, definite: bool) -> Callable[[Array], Array]:
     """Factorize A, and return b ↦ A⁻¹b. Its derivative is one more solve, not that of the factorization."""
     fixed = jax.lax.stop_gradient(A)
-    factors: Any = cholesky(fixed, symmetrize_input=False) if definite else jax.scipy.linalg.lu_factor(fixed)
+    factors: Any = cholesky(fixed, symmetrize_input=False) if definite else _lu_factor(fixed)
 
     def solve(_: Callable, b: Array, trans: int = 0) -> Array:
-        return cholesky_solve(factors, b) if definite else jax.scipy.linalg.lu_solve(factors, b, trans=trans)
+        return cholesky_solve(factors, b) if definite else _lu_solve(*factors, b, trans)
 
     times = functools.partial(jnp.matmul, A, precision="highest")
     return lambda b: jax.lax.custom_linear_solve(times, b, solve, functools.partial(solve, trans=1))
+
+
+def _lu_factor(A: Float[Array, "d d"]) -> tuple[Array, Array]:
+    types = _like(A), jax.ShapeDtypeStruct((len(A),), np.int32)
+    return _either(lambda A: tuple(_getrf(types, A)), jax.scipy.linalg.lu_factor, A)
+
+
+def _lu_solve(lu: Array, pivots: Array, B: Array, trans: int) -> Array:
+    def plain(lu: Array, pivots: Array, B: Array) -> Array:
+        return jax.scipy.linalg.lu_solve((lu, pivots), B, trans=trans)
+
+    def fast(lu: Array, pivots: Array, B: Array) -> Array:
+        return _getrs(_like(B), lu, pivots, B, jnp.array([trans], np.int32))
+
+    return (where_cpu(fast, plain) if suits_host(lu, B) else plain)(lu, pivots, B)
 
 
 def _either(fast: Callable, plain: Callable, *arrays: Array) -> Any:
@@ -104,6 +119,16 @@ def _cholesky(A: np.ndarray, lower: np.ndarray) -> None:
 @on_host
 def _qr(A: np.ndarray, Q: np.ndarray, R: np.ndarray) -> None:
     Q[:], R[:] = scipy.linalg.qr(A, mode="economic", check_finite=False)
+
+
+@on_host
+def _getrf(A: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> None:
+    lu[:], pivots[:], _ = scipy.linalg.get_lapack_funcs("getrf", [A])(A)
+
+
+@on_host
+def _getrs(lu: np.ndarray, pivots: np.ndarray, B: np.ndarray, trans: np.ndarray, solution: np.ndarray) -> None:
+    solution[:] = scipy.linalg.lu_solve((lu, pivots.copy()), B, trans[0], check_finite=False)
 
 
 def _substitute(lower: np.ndarray, B: np.ndarray, solution: np.ndarray, *, transposed: bool) -> None:

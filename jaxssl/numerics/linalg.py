@@ -8,17 +8,16 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.linalg
 from jaxtyping import Array, Bool, Float
 
 from jaxssl.numerics import lapack
 from jaxssl.numerics.blocks import sum_blocks
 from jaxssl.numerics.compiled import jit
-from jaxssl.numerics.host import on_host, suits_host, where_cpu
+from jaxssl.numerics.host import on_all_cores, on_host, suits_host, where_cpu
 
 Number = Float[Array, ""] | float
 
-_STRIP = 256
+_STRIP = 128
 ROWS_PER_PRODUCT = 1024
 
 
@@ -48,16 +47,13 @@ def symmetric_product(A: Float[Array, "n h"], B: Float[Array, "n h"]) -> Float[A
 
 @on_host
 def _symmetric_product(A: np.ndarray, B: np.ndarray, product: np.ndarray) -> None:
-    # NumPy has a BLAS of its own, whose idle threads would spin while SciPy's factorize the result.
-    gemm, syrk = scipy.linalg.get_blas_funcs(("gemm", "syrk"), [A])
-    if same := A.ctypes.data == B.ctypes.data:
-        syrk(1.0, A.T, c=product.T, lower=True, overwrite_c=True)
-    for start in range(0, len(product), _STRIP):
+    def fill(start: int) -> None:
         strip, below = slice(start, start + _STRIP), slice(start + _STRIP, None)
-        if not same:
-            product[strip, start:] = gemm(1.0, B[:, start:].T, A[:, strip].T, trans_b=True).T
+        np.matmul(A[:, strip].T, B[:, start:], out=product[strip, start:])
         product[strip, strip] = np.triu(product[strip, strip]) + np.triu(product[strip, strip], 1).T
         product[below, strip] = product[strip, below].T
+
+    on_all_cores(fill, range(0, len(product), _STRIP))
 
 
 def gram(

@@ -48,7 +48,7 @@ def solve_in_features(
     solve = lapack.solver(ridge * identity + gram, definite=True)
     coef = solve(cross)
     if parts is None:
-        return checked(coef, trace, lambda: 0 * coef.sum())
+        return checked(coef, trace)
     H, weigh, targets = parts
 
     def rest(coef: Array, targets: Array | float) -> Array:
@@ -79,7 +79,7 @@ def solve_in_rows(H: Float[Array, "n h"], G: Float[Array, "n h"], targets: Float
     return checked(coef, jnp.trace(kernel), lambda: _relative(matmul(H, change), matmul(H, coef)))
 
 
-def checked(coef: Array, trace: Float[Array, ""], error: Callable[[], Array]) -> Solution:
+def checked(coef: Array, trace: Float[Array, ""], error: Callable[[], Array] | None = None) -> Solution:
     """Flag a solution of (I + A)β = b that rounding may have spoiled. A finite result proves nothing.
 
     In float64 that is when rounding in A is no longer small beside I, which tr A tells, so that all solvers
@@ -89,7 +89,7 @@ def checked(coef: Array, trace: Float[Array, ""], error: Callable[[], Array]) ->
     rounding = trace * jnp.finfo(trace.dtype).eps
     spoiled = rounding > 0.02
     if trace.dtype != jnp.float64:
-        spoiled &= ~(error() < _MOST_ERROR) | (rounding > 1e4)
+        spoiled &= ~((error() if error else 0 * coef.sum()) < _MOST_ERROR) | (rounding > 1e4)
     return Solution(coef, jnp.where(spoiled, flag(True, Status.ILL_CONDITIONED), flag_not_finite(coef)))
 
 

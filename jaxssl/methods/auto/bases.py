@@ -115,12 +115,8 @@ def fit_kernels(graph: Graph, folds: Folds, view: int) -> Kernels:
     labeled = _graph_basis(distances(Z[m:], landmarks.points, landmarks.manhattan), landmarks)
     sources = jnp.column_stack([center(labeled[:r], folds.centers).T, matmul(folds.weights[-1], labeled)])
 
-    def solve(B: Array) -> Array:
-        """XLA runs the halves side by side. BLAS's own threads would spin afterward, and slow the rest."""
-        return jnp.hstack([lapack.cholesky_solve(graph.upper.T, half) for half in jnp.array_split(B, 2, 1)])
-
-    solved = solve(sources)
-    twice = solve(graph.degree * solved[:, :r])
+    solved = lapack.cholesky_solve(graph.upper.T, sources)
+    twice = lapack.cholesky_solve(graph.upper.T, graph.degree * solved[:, :r])
     both = jnp.hstack([solved, twice])
     on_graph = jnp.concatenate([matmul(graph.basis, both), matmul(labeled, both)])
 
