@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxssl.numerics import lapack
 from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.compiled import jit
-from jaxssl.numerics.linalg import Number, inner, matmul, root
+from jaxssl.numerics.linalg import Number, inner, long_product, matmul, root
 from jaxssl.numerics.rows import Mask, Rows, column_means, radius, squared_distances_to, take, times
 
 Activation = Literal["sigmoid", "gaussian", "tanh", "relu", "fourier", "broad"] | Callable
@@ -252,7 +252,7 @@ def outputs(H: Features, coef: Weights, intercept: Array | float = 0.0) -> Float
         return _outputs(
             H, functools.reduce(lambda right, left: matmul(left, right), first[::-1], last), intercept
         )
-    return _outputs(functools.reduce(matmul, first, H), last, intercept)
+    return _outputs(functools.reduce(long_product, first, H), last, intercept)
 
 
 @jit

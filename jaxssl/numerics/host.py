@@ -18,6 +18,7 @@ from threadpoolctl import ThreadpoolController
 
 API_VERSION = (0, 6)
 LEAST_SIZE = 256
+CORES = os.process_cpu_count() or 1
 _METADATA_REQUEST, _UNKNOWN_ERROR = 1, 2
 _DTYPES = {4: ctypes.c_int32, 11: ctypes.c_float, 12: ctypes.c_double}
 _all_cores = threading.Lock()
@@ -85,8 +86,8 @@ def on_host(routine: Callable[..., None]) -> Callable[..., Any]:
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")
 
     @functools.wraps(routine)
-    def call(result_types: Any, *arguments: jax.Array) -> Any:
-        return jax.ffi.ffi_call(name, result_types, vmap_method="sequential")(*arguments)
+    def call(result_types: Any, *arguments: jax.Array, vmap_method: str = "sequential") -> Any:
+        return jax.ffi.ffi_call(name, result_types, vmap_method=vmap_method)(*arguments)
 
     return call
 
@@ -112,7 +113,7 @@ def on_all_cores(task: Callable[[int], None], items: range) -> None:
         except BaseException as error:
             errors.append(error)
 
-    helpers = [threading.Thread(target=work) for _ in items[1 : os.process_cpu_count()]]
+    helpers = [threading.Thread(target=work) for _ in items[1:CORES]]
     with _all_cores, blas_libraries().limit(limits=1):
         for helper in helpers:
             helper.start()

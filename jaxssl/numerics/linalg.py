@@ -1,6 +1,7 @@
 """Dense linear algebra at full precision."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,7 @@ from jaxtyping import Array, Bool, Float
 from jaxssl.numerics import lapack
 from jaxssl.numerics.blocks import sum_blocks
 from jaxssl.numerics.compiled import jit
-from jaxssl.numerics.host import on_all_cores, on_host, suits_host, where_cpu
+from jaxssl.numerics.host import CORES, on_all_cores, on_host, suits_host, where_cpu
 
 Number = Float[Array, ""] | float
 
@@ -29,6 +30,29 @@ def matmul(a: Array, b: Array) -> Array:
 def inner(a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[Array, "n m"]:
     """Return `a @ b.T` at full precision, with no transposed copy. XLA is fastest in this layout."""
     return jnp.inner(a, b, precision=jax.lax.Precision.HIGHEST)
+
+
+def long_product(A: Float[Array, "n d"], B: Float[Array, "d m"]) -> Float[Array, "n m"]:
+    """Return AB for a large A, at BLAS's speed on a CPU. Under vmap, all the Bs make one wide product."""
+
+    def fast(A: Array, B: Array) -> Array:
+        shape = jax.ShapeDtypeStruct((B.shape[1], len(A)), A.dtype)
+        return _inner(shape, B.T, A, vmap_method="expand_dims").T
+
+    return where_cpu(fast, matmul)(A, B) if suits_host(A, B) else matmul(A, B)
+
+
+@on_host
+def _inner(a: np.ndarray, b: np.ndarray, product: np.ndarray) -> None:
+    if b.size == math.prod(b.shape[-2:]):
+        a, b, product = (each.reshape(-1, each.shape[-1]) for each in (a, b, product))
+
+    def fill(start: int) -> None:
+        part = slice(start, start + width)
+        np.matmul(a, b[..., part, :].mT, out=product[..., part])
+
+    width = max(math.ceil(b.shape[-2] / CORES), _STRIP)
+    on_all_cores(fill, range(0, b.shape[-2], width))
 
 
 def symmetrize(A: Float[Array, "d d"]) -> Float[Array, "d d"]:

@@ -31,7 +31,7 @@ from jaxssl.features.labels import Labels
 from jaxssl.graphs.laplacian import AnyLaplacian
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
-from jaxssl.numerics.linalg import Number, matmul, not_differentiable
+from jaxssl.numerics.linalg import Number, long_product, matmul, not_differentiable
 from jaxssl.solvers.gram import roughness
 from jaxssl.solvers.left_out import Fit, Targets, held_out
 from jaxssl.solvers.ridge import Solution, checked
@@ -227,7 +227,7 @@ def solve_on_path(
     This is not compiled as one, so that a sweep can run each line once for each value that it depends on.
     """
     rotation, penalty = ((), 0.0) if spectrum is None else ((spectrum.vectors,), lam * spectrum.values)
-    Z, pending = (H, rotation) if isinstance(H, LazyFeatures) else (functools.reduce(matmul, rotation, H), ())
+    Z, pending = (H, rotation) if isinstance(H, LazyFeatures) else (functools.reduce(long_product, rotation, H), ())
     labeled = functools.reduce(matmul, pending, Z[targets.labels.rows])
     path = ridge_path(labeled, targets.without_probes, penalty)
     weights, status = weights_at(path, C)
