@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from experiments.bench import peers
 from experiments.bench.harness import Work, machine, measure, seconds as timed, usual_environment
 
 SIZES = (200, 2000, 20_000)
@@ -34,6 +35,7 @@ def interfaces(name: str) -> Work:
     import jax
 
     import jaxssl
+    from jaxssl.numerics import programs
 
     estimator, sweep = getattr(jaxssl, name)(), jaxssl.sweep
     function = type(estimator).method
@@ -55,6 +57,7 @@ def interfaces(name: str) -> Work:
 
     def cold_and_warm(work: Work, repeats: int) -> list[float]:
         jax.clear_caches()
+        programs.forget_all()
         seconds = [timed(work) for _ in range(1 + repeats)]
         return [seconds[0], min(seconds[1:])]
 
@@ -107,7 +110,7 @@ def scipy_sselm_fit(X: np.ndarray, y: np.ndarray, masks: np.ndarray) -> Work:
 
 
 def lmnn_fit(X: np.ndarray, y: np.ndarray, masks: np.ndarray) -> Work:
-    from metric_learn import LMNN
+    LMNN = peers.metric_learn().LMNN
 
     def work() -> None:
         LMNN(n_neighbors=3).fit(((X - X.mean(0)) / X.std(0))[masks[0]], y[masks[0]])

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from experiments.bench import peers
 from experiments.bench.harness import Comparison, Timing, Work, measure
 
 N_SPLITS, PEER_SPLITS = 30, 3
@@ -119,7 +120,7 @@ def through_sweep(**tables: np.ndarray) -> Work:
 
 
 def lmnn_loop(**tables: np.ndarray) -> Work:
-    from metric_learn import LMNN
+    LMNN = peers.metric_learn().LMNN
 
     return lambda: [
         LMNN(n_neighbors=3).fit(X[mask], y[mask]).n_iter_

@@ -123,8 +123,13 @@ def _make_room_for_code() -> None:
     if not _MAP_LIMIT.exists():
         return
     if Path("/proc/self/maps").read_bytes().count(b"\n") > _USABLE_MAPS * int(_MAP_LIMIT.read_text()):
-        _program.cache_clear()
-        gc.collect()
+        forget_all()
+
+
+def forget_all() -> None:
+    """Free the machine code of every program. The user's own compiled functions stay."""
+    _program.cache_clear()
+    gc.collect()
 
 
 @contextlib.contextmanager

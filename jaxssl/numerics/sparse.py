@@ -14,6 +14,7 @@ from jaxssl.numerics.compiled import is_concrete
 from jaxssl.numerics.sizes import round_up
 
 _ENTRIES_PER_STEP = 4
+_FEW_ROWS = 1024  # below this, ordering the rows takes longer to compile than it saves
 _ROWS_PER_BLOCK = 256
 
 
@@ -148,7 +149,7 @@ def _product(A: SparseMatrix, B: Array, rows: Array) -> Array:
         zeros = jnp.zeros((len(rows), B.shape[1]), jnp.result_type(A.dtype, B.dtype))
         return jax.lax.fori_loop(0, -(-A._longest(rows) // _ENTRIES_PER_STEP), add, zeros)
 
-    if len(rows) <= 2 * _ROWS_PER_BLOCK or blocks.on_accelerator():
+    if len(rows) <= 2 * _ROWS_PER_BLOCK or len(A) <= _FEW_ROWS or blocks.on_accelerator():
         return multiply(rows)
     # A block takes as long as its longest row, so rows of like length go together.
     order = jnp.argsort(A.pointers[rows + 1] - A.pointers[rows])

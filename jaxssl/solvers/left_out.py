@@ -72,7 +72,6 @@ class Targets:
         return self.labels._replace(targets=self.labels.targets[:, : len(self.mean)], probes=None)
 
 
-@jit
 def prepare_targets(
     X: Rows,
     labels: Labels,
@@ -84,7 +83,8 @@ def prepare_targets(
 ) -> Targets:
     """Take the mean from the targets, and pick the labels to leave out: none, all, or up to a number of them.
 
-    Without `fit_intercept` the mean counts as zero.
+    Without `fit_intercept` the mean counts as zero. This is not compiled as one, so that a sweep or a warm
+    start passes over X only once.
     """
     labels = labels if balanced else unbalanced(labels)
     labels = Labels(labels.rows, labels.targets.astype(X.dtype), labels.weights.astype(X.dtype))

@@ -34,7 +34,6 @@ def cell_errors(
     return errors | {"status": jnp.maximum(status, usable(status) * flag_not_finite(outputs.sum()))}
 
 
-@jit
 def testable_labels(X: Rows, labels: Labels, mask: Mask, *, task: Task) -> Bool[Array, "l"]:
     """The labels that leaving one out can test: those with a classmate that is not a copy.
 
