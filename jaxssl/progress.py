@@ -13,18 +13,17 @@ _QUIET_SECONDS, _REFRESH_SECONDS = 2.0, 0.5
 
 @dataclasses.dataclass
 class Task:
-    """Set `done` and `step` as the work goes on. A task inside another shares its line."""
+    """Set `done` as the work goes on. A task inside another shares its line."""
 
     name: str
     total: int | None
     shown: bool
     done: int = 0
-    step: str = ""
     inner: "Task | None" = None
 
     def __str__(self) -> str:
         count = f"{self.done:,}/{self.total:,}" if self.total else ""
-        return " ".join(filter(None, [self.name, count, self.step, str(self.inner or "")]))
+        return " ".join(filter(None, [self.name, count, str(self.inner or "")]))
 
 
 _current: ContextVar[Task | None] = ContextVar("task", default=None)
@@ -80,5 +79,5 @@ def _show(task: Task, ended: threading.Event) -> None:
         bar.start_t -= _QUIET_SECONDS
         while not ended.is_set():
             bar.n = task.done
-            bar.set_postfix_str(str(task.inner or task.step))
+            bar.set_postfix_str(str(task.inner or ""))
             ended.wait(_REFRESH_SECONDS)

@@ -22,6 +22,13 @@ def private_state(tmp_path_factory):
 
 
 @pytest.fixture
+def no_cache(monkeypatch):
+    """A command would turn the cache on for the whole process, and write to the developer's home."""
+    for module in ("jaxssl.cli.predict", "jaxssl.cache"):
+        monkeypatch.setattr(f"{module}.use_cache", lambda: None)
+
+
+@pytest.fixture
 def x64():
     with jax.enable_x64():
         yield

@@ -12,22 +12,21 @@ import matplotlib.image
 import numpy as np
 import openpyxl
 import pandas as pd
+import platformdirs
 import pytest
 
 import jaxssl
-from jaxssl.cli import cache, demo, main
+from jaxssl.cli import demo, main
 from jaxssl.tables.labeling import Answers
 from jaxssl.tables.table_model import TableModel
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, tmp_path_factory, monkeypatch):
+def folder(tmp_path, tmp_path_factory, monkeypatch, no_cache):
     """Run in an empty folder, and keep the commands' cache and receipts out of the user's folders."""
     monkeypatch.chdir(tmp_path)
     state = tmp_path_factory.mktemp("state")
     monkeypatch.setattr("platformdirs.user_state_path", lambda name: state / name)
-    for module in ("cache", "predict"):
-        monkeypatch.setattr(f"jaxssl.cli.{module}.keep_compilations", lambda: None)
     return tmp_path
 
 
@@ -232,7 +231,7 @@ def test_a_run_can_be_repeated_with_no_receipt_or_into_an_empty_file(no_fit, fol
     (folder / "out.csv").touch()
     for _ in range(2):
         assert run("label fruit.csv --target kind --output out.csv") == 0
-        shutil.rmtree(cache.platformdirs.user_state_path("jaxssl"), ignore_errors=True)
+        shutil.rmtree(platformdirs.user_state_path("jaxssl"), ignore_errors=True)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a limit on file sizes")
@@ -295,19 +294,6 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run([sys.executable, "-X", "importtime", "-c", code], capture_output=True, text=True)
     assert done.returncode == 0 and "predict" in done.stdout
     assert not re.search(r"\| +(jax|numpy|pandas|sklearn)$", done.stderr, re.MULTILINE)
-
-
-def test_compilations_are_kept_only_in_a_private_folder(folder, monkeypatch):
-    monkeypatch.undo()
-    monkeypatch.setattr(cache.platformdirs, "user_cache_path", lambda name: folder / name)
-    monkeypatch.setattr(cache.programs, "store", None)
-    cache.keep_compilations()
-    compiled = folder / "jaxssl" / "compiled"
-    assert cache.programs.store is not None and compiled.stat().st_mode & 0o777 == 0o700
-    compiled.chmod(0o777)
-    cache.programs.store = None
-    cache.keep_compilations()
-    assert cache.programs.store is None
 
 
 @pytest.mark.slow

@@ -4,7 +4,6 @@ Nearly all tests share one shape of data, so each estimator compiles about once.
 """
 
 import functools
-import re
 import subprocess
 import sys
 import warnings
@@ -22,7 +21,6 @@ from sklearn.utils import get_tags
 import jaxssl
 from jaxssl.estimators import resources
 from jaxssl.estimators.base import Estimator
-from jaxssl.sweeps import grid as schedule
 from tests import reference
 
 EXPORTED = [getattr(jaxssl, name) for name in jaxssl.__all__]
@@ -226,7 +224,6 @@ def test_a_large_table_needs_no_array_of_pairs_or_is_refused_early(kind, monkeyp
         raise StopIteration(needed)
 
     monkeypatch.setattr("jaxssl.estimators.base.require_memory", plan_only)
-    monkeypatch.setattr(jax.stages.Lowered, "compile", lambda self: None)
     monkeypatch.setattr("jaxssl.estimators.resources.free_memory", lambda: 8e9)
     large, labels = np.random.default_rng(0).normal(size=(65_000, 20)), np.arange(65_000) % 5.0
     labels[5000:] = np.nan
@@ -237,23 +234,6 @@ def test_a_large_table_needs_no_array_of_pairs_or_is_refused_early(kind, monkeyp
         with pytest.raises(StopIteration) as planned:
             kind().fit(large, labels)
         assert planned.value.value < 65_000**2  # under one byte for each pair
-
-
-@each([jaxssl.AutoClassifier, jaxssl.SSELMClassifier, jaxssl.LapSVM, jaxssl.USELM, jaxssl.SDA])
-@pytest.mark.skipif(jax.__version_info__ >= (0, 11), reason="later versions run a batch in turn themselves")
-def test_no_factorization_is_batched_since_that_can_deadlock(kind, monkeypatch):
-    lowered = []
-
-    def lower_only(arrays, **batching):
-        traced = run.trace(arrays, **batching)
-        lowered.append(traced.lower().as_text())
-        return jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), traced.out_info)
-
-    run, lower_only.prepare = schedule._run_often, lambda *args, **batching: None
-    monkeypatch.setattr(schedule, "_run_often", lower_only)
-    grid = {name: [1, 2] for name in ("random_state", "lam", "alpha") if hasattr(kind, name)}
-    jaxssl.sweep(make(kind), X, y, jaxssl.few_label_splits(y, 3, 2), grid, progress=False)
-    assert set(re.findall(r'num_batch_dims = "(\d+)"', "".join(lowered))) == {"0"}
 
 
 @each([kind for kind in CLASSES if hasattr(kind, "transform")])

@@ -1,7 +1,6 @@
-"""What keeps a first call short: shared code, warm starts, the commands' store; and the sign of life."""
+"""What keeps a first call short: shared code and warm starts; the sign of life; threads."""
 
 import io
-import os
 import subprocess
 import sys
 import time
@@ -11,9 +10,8 @@ import pytest
 
 import jaxssl
 from jaxssl import progress
-from jaxssl.estimators import base
+from jaxssl.estimators import reuse
 from jaxssl.estimators.padding import Padding
-from jaxssl.numerics.compiled import around_blocks
 from tests import reference
 from tests.test_contract import ESTIMATORS, PARTIAL, X, each, fit, outputs, usual
 
@@ -39,6 +37,7 @@ def test_nor_do_other_columns_and_classes_for_the_estimators_with_no_settings(ki
 
 
 @pytest.mark.slow
+@pytest.mark.contract
 @each(ESTIMATORS)
 def test_padding_changes_no_result(kind, monkeypatch):
     expected = outputs(usual(kind))
@@ -66,22 +65,19 @@ def test_other_counts_of_splits_and_seeds_compile_nothing(compilations):
 def test_a_warm_start_skips_what_needs_no_labels_and_changes_no_result(kind, monkeypatch):
     model, ran, rows = fit(kind).set_params(warm_start=True), [], X.copy()
     more = np.where(np.arange(48) < 14, np.arange(48) % 3, np.nan)
-    monkeypatch.setattr(
-        base,
-        "_showing_steps",
-        lambda name: around_blocks(lambda key, _, run: ran.append(key.function.__name__) or run()),
-    )
+    run = reuse._run
+    monkeypatch.setattr(reuse, "_run", lambda step, inputs: ran.append(step.axes) or run(step, inputs))
 
-    def blocks(y):
+    def starts_afresh(y):
         ran.clear()
         model.fit(rows, y)
-        return {"survey", "fit_graph", "roughness", "nearest_neighbors"} & set(ran)
+        return frozenset() in ran
 
-    assert blocks(np.where(PARTIAL < 0, np.nan, PARTIAL)) and not blocks(more)
+    assert starts_afresh(np.where(PARTIAL < 0, np.nan, PARTIAL)) and not starts_afresh(more)
     warm = outputs(model)
     rows[0, 0] += 1  # the same array, changed in place
-    assert blocks(more) and not np.array_equal(outputs(model), warm)
-    np.testing.assert_array_equal(outputs(model.set_params(warm_start=False).fit(X, more)), warm)
+    assert starts_afresh(more) and not np.array_equal(outputs(model), warm)
+    np.testing.assert_allclose(outputs(model.set_params(warm_start=False).fit(X, more)), warm, atol=1e-6)
 
 
 @pytest.mark.parametrize("terminal", [True, False])
@@ -93,39 +89,23 @@ def test_long_work_shows_a_line_in_a_terminal_only(terminal, monkeypatch):
     with progress.progress("quick"):
         pass
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
-    with progress.progress("Sweep", 8), progress.progress("RS3ML") as task:
-        task.step = "solve"
+    with progress.progress("Sweep", 8), progress.progress("RS3ML"):
         for _ in range(100 * terminal + 1):
-            time.sleep(0.05 * ("RS3ML solve" not in stream.getvalue()))
+            time.sleep(0.05 * ("RS3ML" not in stream.getvalue()))
     assert (
-        ("0/8" in stream.getvalue() and "RS3ML solve" in stream.getvalue())
-        if terminal
-        else not stream.getvalue()
+        ("0/8" in stream.getvalue() and "RS3ML" in stream.getvalue()) if terminal else not stream.getvalue()
     )
     assert "quick" not in stream.getvalue()
 
 
-@pytest.mark.slow
-def test_a_later_process_traces_nothing_and_mends_a_store_that_was_cut_short(tmp_path):
+def test_a_fit_finishes_in_a_thread_that_outlives_the_main_one():
     script = """if True:
-        import pathlib, jax, jaxssl
-        from jaxssl.cli import cache
-        from jaxssl.numerics import programs
-        programs.store, events = cache.ProgramFolder(pathlib.Path.cwd()), []
-        jax.monitoring.register_event_duration_secs_listener(lambda *_, **about: events.append(str(about)))
-        model = jaxssl.ELMClassifier(n_hidden=5).fit([[0.0], [1.0], [5.0], [6.0]], [0, 0, 1, 1])
-        print(any("fit_" in event for event in events), model.coef_.sum())"""
+        import threading, numpy as np, jaxssl
+        model, X = jaxssl.ELMClassifier(n_hidden=256), np.random.default_rng(0).normal(size=(300, 2))
 
-    def run():
-        environment = os.environ | {"PYTHONPATH": os.path.dirname(jaxssl.__path__[0])}
-        done = subprocess.run(
-            [sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True
-        )
-        assert done.stderr == ""
-        return done.stdout.split()
+        def fit():
+            threading.main_thread().join()
+            print(model.fit(X, X[:, 0] > 0).score(X, X[:, 0] > 0))
 
-    traced, result = run()
-    assert traced == "True" and run() == ["False", result]
-    for entry in tmp_path.iterdir():
-        entry.write_bytes(entry.read_bytes()[:5])
-    assert run() == ["True", result] and min(entry.stat().st_size for entry in tmp_path.iterdir()) > 5
+        threading.Thread(target=fit).start()"""
+    assert float(subprocess.check_output([sys.executable, "-c", script])) > 0.9

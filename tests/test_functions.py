@@ -15,6 +15,7 @@ from sklearn.base import is_regressor
 import jaxssl
 from jaxssl import Status
 from jaxssl.estimators.settings import OWN_SETTINGS
+from jaxssl.numerics import host
 from tests import metric_reference, reference
 from tests.test_contract import ESTIMATORS, PARTIAL, X, each, make, usual, y
 
@@ -50,6 +51,7 @@ def test_every_method_has_a_function_with_its_estimators_defaults():
         assert settings.items() <= defaults.items(), kind
 
 
+@pytest.mark.contract
 @each(ESTIMATORS, quick=[jaxssl.SSELMClassifier, jaxssl.RS3ML])
 def test_a_function_equals_its_estimator_under_jit_and_vmap_in_both_precisions(kind):
     """The rows are padded with values that would show, and the second lane has more labels than fit."""
@@ -67,6 +69,15 @@ def test_a_function_equals_its_estimator_under_jit_and_vmap_in_both_precisions(k
         assert outputs.dtype == (np.float64 if x64 else np.float32)
         assert status[0] == Status.OK and (status[1] > Status.COLLAPSED or kind is jaxssl.USELM)
         assert_like_estimator(kind, np.asarray(outputs)[0], tolerance)
+
+
+@pytest.mark.contract
+@each(ESTIMATORS, quick=[jaxssl.SSELMClassifier, jaxssl.RS3ML])
+def test_a_function_lowers_for_cuda_with_no_step_on_the_host(kind, x64, monkeypatch):
+    monkeypatch.setattr(host, "LEAST_SIZE", 1)  # on a CPU, every factorization would then go to SciPy
+    traced = jax.jit(lambda X, labeled: call(kind, X, labeled)(X)).trace(X[:47], PARTIAL[:47] >= 0)
+    calls = set(re.findall(r"custom_call @(\w+)", traced.lower(lowering_platforms=("cuda",)).as_text()))
+    assert not [name for name in calls if re.search("lapack|jaxssl|callback", name)]
 
 
 def test_a_key_is_a_random_state(x64):
@@ -115,19 +126,6 @@ def test_left_out_outputs_equal_refits_without_the_label_and_its_copies(x64, pat
         for i in np.flatnonzero(labeled)
     ]
     np.testing.assert_allclose(fit(labeled, path=path, leave_one_out=True).left_out[:12], refits, atol=1e-6)
-
-
-@pytest.mark.skipif(jax.__version_info__ >= (0, 11), reason="later versions run a batch in turn themselves")
-@pytest.mark.parametrize("n_hidden", [10, 40])
-def test_vmap_of_grad_batches_no_factorization_since_that_can_deadlock(n_hidden):
-    labels = jaxssl.class_labels(CLASSES, LABELED, n_classes=3)
-
-    def loss(lam, key):
-        return jaxssl.fit_sselm(key, SMALL, labels, lam=lam, n_hidden=n_hidden).fitted.var()
-
-    code = jax.jit(jax.vmap(jax.grad(loss), (None, 0))).lower(1.0, jax.random.split(KEY)).as_text()
-    calls = [line for line in code.splitlines() if "custom_call @lapack" in line]
-    assert calls and not [line for line in calls if re.search(r"tensor<2x\d", line)]
 
 
 def test_labels_that_do_not_fit_are_refused_or_fail_the_fit():

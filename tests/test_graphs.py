@@ -145,3 +145,12 @@ def test_the_long_blocks_of_an_accelerator_give_the_same_product(x64, monkeypatc
     np.testing.assert_allclose(
         jaxssl.apply_laplacian(L, F), scipy.sparse.csgraph.laplacian(W + W.T) @ F, atol=1e-9
     )
+
+
+def test_distances_from_an_approximate_search_have_the_exact_ones_gradient(x64):
+    X = np.random.default_rng(0).normal(size=(900, 2))
+
+    def gradient(search):
+        return jax.grad(lambda X: jaxssl.nearest_neighbors(X, 3, neighbor_search=search).distances.sum())(X)
+
+    np.testing.assert_allclose(gradient("approximate"), gradient("exact"), atol=1e-9)

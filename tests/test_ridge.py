@@ -6,7 +6,7 @@ import pytest
 
 import jaxssl
 from jaxssl import Status
-from jaxssl.numerics import blocks, linalg
+from jaxssl.numerics import blocks
 from jaxssl.solvers import gram
 from tests import reference
 
@@ -96,10 +96,9 @@ def test_float32_is_right_or_flagged(h):
         assert np.abs(H @ coef[i] - expected).max() < 0.01 * np.abs(expected).max()
 
 
-def test_streaming_in_panels_blocks_and_tiles_equals_numpy(x64, monkeypatch):
+def test_streaming_in_panels_and_blocks_equals_numpy(x64, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_ELEMENTS", 200)
     monkeypatch.setattr(gram, "ROWS_PER_PRODUCT", 9)
-    monkeypatch.setattr(linalg, "_TILE", 8)
     H, laplacian, labels, layer = parts(23)
     lazy = jaxssl.LazyFeatures(layer, X)
     expected = reference.sselm(H, L, Y, WEIGHTS, 3.0, 0.1)

@@ -44,8 +44,7 @@ def test_an_optimizer_is_left_out_and_missed_only_by_another_fit(tmp_path):
 @pytest.mark.parametrize(
     "model", sorted(SAVED.glob("*/*.model")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
-def test_a_table_model(model, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("jaxssl.cli.predict.keep_compilations", lambda: None)
+def test_a_table_model(model, tmp_path, no_cache, capsys):
     table, answers = ("table", "labeled") if model.stem == "table" else ("notes", model.stem)
     output, expected = tmp_path / "out.csv", pd.read_csv(model.with_name(f"{answers}.csv"))
     status = main(["predict", str(model), str(model.with_name(f"{table}.csv")), f"--output={output}"])

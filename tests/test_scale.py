@@ -9,9 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse
 import xarray as xr
 
 import jaxssl
+from jaxssl.estimators import resources
+from jaxssl.estimators.inputs import as_rows
 from jaxssl.sweeps.grid import Grid
 from tests import reference
 
@@ -144,10 +147,18 @@ own(1.0)
 for maps_after in maps_after_fit, maps_after_sweep:
     programs._USABLE_MAPS = 1
     first, *_, full = map(maps_after, (10, 11, 12, 13))
-    programs._USABLE_MAPS, programs._PROGRAMS_PER_CHECK = 0, 1
+    programs._USABLE_MAPS = 0
     assert maps_after(14) < (first + full) / 2
 jax.monitoring.register_event_duration_secs_listener(lambda *event, **_: compiled.append(event))
 own(1.0)
 assert not compiled
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_dense_copy_is_checked_against_main_memory_and_not_the_accelerators(monkeypatch):
+    monkeypatch.setattr(resources, "free_memory", lambda: 0)
+    assert as_rows(scipy.sparse.eye_array(3).tocsr(), keep_sparse=False).shape == (3, 3)
+    monkeypatch.setattr(resources, "free_main_memory", lambda: 0)
+    with pytest.raises(MemoryError, match="A dense copy"):
+        as_rows(scipy.sparse.eye_array(3).tocsr(), keep_sparse=False)

@@ -15,6 +15,7 @@ for storage in "dense", "sparse":
     )
 
 
+@pytest.mark.contract
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "name",

@@ -272,3 +272,13 @@ def test_grid_search_folds_only_labeled_rows():
         for a, b in folds
     ]
     assert search.fit(X, partial).cv_results_["mean_test_score"][1] == pytest.approx(np.mean(scores))
+
+
+def test_grid_map_prints_once_for_each_cell(capsys):
+    def cell(a, b):
+        jax.debug.print("{} {}", a, b)
+        return a + b
+
+    jaxssl.grid_map(cell, {"a": [1, 2, 3], "b": [10, 20]})
+    jax.effects_barrier()
+    assert sorted(capsys.readouterr().out.splitlines()) == [f"{a} {b}" for a in (1, 2, 3) for b in (10, 20)]

@@ -164,7 +164,11 @@ def _compiled(collect: Callable[..., Labels], **sizes: int) -> Callable[..., Lab
 def _collect(xp: Any, Y: Array, labeled: Array, sample_weight: Any, *, size: int) -> Labels:
     chex.assert_rank(Y, 2)
     count = labeled.sum()
-    rows = np.pad(np.flatnonzero(labeled), (0, size - count)) if xp is np else jnp.flatnonzero(labeled, size=size)
+    rows = (
+        np.pad(np.flatnonzero(labeled), (0, size - count))
+        if xp is np
+        else jnp.flatnonzero(labeled, size=size)
+    )
     present, dtype = xp.arange(size) < count, jnp.result_type(Y, float)
     targets = xp.where(present[:, None], Y[rows], 0).astype(dtype)
     weights = xp.where(present, 1 if sample_weight is None else sample_weight[rows], 0).astype(dtype)
@@ -176,7 +180,9 @@ def _collect_classes(
     xp: Any, y: Array, labeled: Array, sample_weight: Any, *, n_classes: int, size: int
 ) -> Labels:
     labels = _collect(xp, y[:, None], labeled, sample_weight, size=size)
-    targets = ((labels.targets == xp.arange(n_classes)) & labels.present[:, None]).astype(jnp.result_type(float))
+    targets = ((labels.targets == xp.arange(n_classes)) & labels.present[:, None]).astype(
+        jnp.result_type(float)
+    )
     weighted = labels.weights[:, None].astype(targets.dtype) * targets
     totals = weighted.sum(0)
     weights = (weighted / xp.where(totals > 0, totals, 1)).sum(1)

@@ -127,7 +127,9 @@ def _getrf(A: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> None:
 
 
 @on_host
-def _getrs(lu: np.ndarray, pivots: np.ndarray, B: np.ndarray, trans: np.ndarray, solution: np.ndarray) -> None:
+def _getrs(
+    lu: np.ndarray, pivots: np.ndarray, B: np.ndarray, trans: np.ndarray, solution: np.ndarray
+) -> None:
     solution[:] = scipy.linalg.lu_solve((lu, pivots.copy()), B, trans[0], check_finite=False)
 
 

@@ -227,7 +227,9 @@ def solve_on_path(
     This is not compiled as one, so that a sweep can run each line once for each value that it depends on.
     """
     rotation, penalty = ((), 0.0) if spectrum is None else ((spectrum.vectors,), lam * spectrum.values)
-    Z, pending = (H, rotation) if isinstance(H, LazyFeatures) else (functools.reduce(long_product, rotation, H), ())
+    Z, pending = (
+        (H, rotation) if isinstance(H, LazyFeatures) else (functools.reduce(long_product, rotation, H), ())
+    )
     labeled = functools.reduce(matmul, pending, Z[targets.labels.rows])
     path = ridge_path(labeled, targets.without_probes, penalty)
     weights, status = weights_at(path, C)
