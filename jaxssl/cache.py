@@ -48,7 +48,7 @@ def use_cache(folder: str | os.PathLike[str] | None = None) -> Path | None:
     """
     path = Path(folder or platformdirs.user_cache_path("jaxssl")).expanduser().absolute() / "compiled"
     programs.store = ProgramFolder(path) if _make_private(path) else None
-    return programs.store and path
+    return path if programs.store else None
 
 
 @dataclasses.dataclass(frozen=True)

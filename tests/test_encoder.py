@@ -223,7 +223,7 @@ def test_words_that_recur_before_a_number_are_text_but_ids_and_names_are_not():
             "payee": [f"{name} {4821 + n}" for n, name in enumerate(last)],
             "invoice": [f"Invoice {n}" for n in N],
             "code": [f"{name}{n}" for n, name in enumerate(last)],
-            "name": list(map("{} {}".format, first, last)),
+            "name": list(map("{} {}".format, first, last, strict=True)),
         }
     )
     assert TableEncoder(text_model="tfidf").fit(frame).kinds_ == {"payee": "text"}

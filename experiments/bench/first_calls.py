@@ -41,7 +41,8 @@ def first_fits() -> Iterator[Comparison]:
             kernels = measure(count_kernels, X=X, y=partial, name=name, folder=folder, repeats=0).value
             measure(first_fit, X=X, y=partial, name=name, cache=folder, repeats=0)
             cached = median(first_fit, name=name, cache=folder)
-        note = f"{first.cold / bare.cold:.2f} and {cached.cold / bare.cold:.2f} times its time; {kernels} kernels"
+        ratios = f"{first.cold / bare.cold:.2f} and {cached.cold / bare.cold:.2f}"
+        note = f"{ratios} times its time; {kernels} kernels"
         work = f"{name}: a first fit on 640×10, then with use_cache filled"
         yield Comparison(work, first._replace(warm=cached.cold), "a bare jitted SS-ELM", bare, note)
 

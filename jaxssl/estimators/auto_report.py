@@ -95,7 +95,7 @@ def make_report(
         # A few labels often part cleanly by luck, along columns that say little of the other rows.
         return float(mean + _LUCK / (_LUCK + folds.worth[-1].sum()) * mean * max(1 - 2 * mean, 0))
 
-    error, supervised_error = map(estimate, held_out, summary.on_sample)
+    error, supervised_error = map(estimate, held_out, summary.on_sample, strict=True)
     # What is known of the rows that have labeled copies rests on all labels, not only on the distinct ones.
     copied = summary.has_copy[folds.unlabeled].mean() if folds.unlabeled.any() else 0.0
     n_labels = folds.labels.worth @ folds.labels.counts.sum(1)

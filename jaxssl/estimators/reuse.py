@@ -34,7 +34,7 @@ class WarmFit:
         for step in self._plan.steps:
             inputs = [values[each] for each in step.jaxpr.invars]
             results = _run(step, inputs) if step.axes else self._remembered(step, inputs)
-            values.update(zip(step.jaxpr.outvars, results, strict=True))
+            values.update(zip(step.results, results, strict=True))
         return jax.tree.map(lambda a: a.val if isinstance(a, Literal) else values[a], self._plan.outputs)
 
     def _remembered(self, step: Step, inputs: list) -> list:

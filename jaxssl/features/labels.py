@@ -129,9 +129,9 @@ def real_labels(
     return _with_numpy_or_jax(_collect, Y[:, None] if Y.ndim == 1 else Y, labeled, sample_weight, size=size)
 
 
-def class_capacity(largest: int) -> int:
+def class_capacity(largest: int | np.integer) -> int:
     """Triplets cost in proportion to this, so the commonest small counts are not padded."""
-    return next((size for size in (2, 5) if largest <= size), round_up(largest, per_doubling=2))
+    return next((size for size in (2, 5) if largest <= size), round_up(int(largest), per_doubling=2))
 
 
 def _checked(y: Any, labeled: Any, size: int | None) -> tuple[Any, Any, int]:
@@ -161,10 +161,10 @@ def _compiled(collect: Callable[..., Labels], **sizes: int) -> Callable[..., Lab
     return jax.jit(functools.partial(collect, jnp, **sizes))
 
 
-def _collect(xp: Any, Y: Array, labeled: Array, sample_weight: Any, *, size: int) -> Labels:
+def _collect(xp: Any, Y: Any, labeled: Any, sample_weight: Any, *, size: int) -> Labels:
     chex.assert_rank(Y, 2)
     count = labeled.sum()
-    rows = (
+    rows: Any = (
         np.pad(np.flatnonzero(labeled), (0, size - count))
         if xp is np
         else jnp.flatnonzero(labeled, size=size)

@@ -20,7 +20,7 @@ API_VERSION = (0, 6)
 LEAST_SIZE = 256
 CORES = os.process_cpu_count() or 1
 _METADATA_REQUEST, _UNKNOWN_ERROR = 1, 2
-_DTYPES = {4: ctypes.c_int32, 11: ctypes.c_float, 12: ctypes.c_double}
+_DTYPES: dict[int, Any] = {4: ctypes.c_int32, 11: ctypes.c_float, 12: ctypes.c_double}
 _all_cores = threading.Lock()
 _handlers: list[Callable] = []  # XLA holds only their addresses
 
@@ -61,7 +61,7 @@ def where_cpu(fast: Callable, plain: Callable) -> Callable:
 
 
 def on_host(routine: Callable[..., None]) -> Callable[..., Any]:
-    """Turn `routine(*arguments, *results)`, which fills its results, into `call(result_types, *arguments)`."""
+    """Turn `routine(*arguments, *results)`, which fills its results, into `call(types, *arguments)`."""
 
     @ctypes.CFUNCTYPE(c_void_p, POINTER(_Frame))
     def handler(pointer: Any) -> int | None:
@@ -86,8 +86,8 @@ def on_host(routine: Callable[..., None]) -> Callable[..., Any]:
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")
 
     @functools.wraps(routine)
-    def call(result_types: Any, *arguments: jax.Array, vmap_method: str = "sequential") -> Any:
-        return jax.ffi.ffi_call(name, result_types, vmap_method=vmap_method)(*arguments)
+    def call(types: Any, *arguments: jax.Array, vmap_method: str = "sequential") -> Any:
+        return jax.ffi.ffi_call(name, types, vmap_method=vmap_method)(*arguments)
 
     return call
 

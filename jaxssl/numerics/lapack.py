@@ -63,7 +63,7 @@ def solver(A: Float[Array, "d d"], *, definite: bool) -> Callable[[Array], Array
     factors: Any = cholesky(fixed, symmetrize_input=False) if definite else _lu_factor(fixed)
 
     def solve(_: Callable, b: Array, trans: int = 0) -> Array:
-        return cholesky_solve(factors, b) if definite else _lu_solve(*factors, b, trans)
+        return cholesky_solve(factors, b) if definite else _lu_solve(factors, b, trans)
 
     times = functools.partial(jnp.matmul, A, precision="highest")
     return lambda b: jax.lax.custom_linear_solve(times, b, solve, functools.partial(solve, trans=1))
@@ -74,14 +74,14 @@ def _lu_factor(A: Float[Array, "d d"]) -> tuple[Array, Array]:
     return _either(lambda A: tuple(_getrf(types, A)), jax.scipy.linalg.lu_factor, A)
 
 
-def _lu_solve(lu: Array, pivots: Array, B: Array, trans: int) -> Array:
+def _lu_solve(factors: tuple[Array, Array], B: Array, trans: int) -> Array:
     def plain(lu: Array, pivots: Array, B: Array) -> Array:
         return jax.scipy.linalg.lu_solve((lu, pivots), B, trans=trans)
 
     def fast(lu: Array, pivots: Array, B: Array) -> Array:
         return _getrs(_like(B), lu, pivots, B, jnp.array([trans], np.int32))
 
-    return (where_cpu(fast, plain) if suits_host(lu, B) else plain)(lu, pivots, B)
+    return (where_cpu(fast, plain) if suits_host(factors[0], B) else plain)(*factors, B)
 
 
 def _either(fast: Callable, plain: Callable, *arrays: Array) -> Any:

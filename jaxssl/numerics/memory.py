@@ -36,7 +36,7 @@ def peak_bytes(jaxpr: Jaxpr) -> int:
 
 @functools.lru_cache(maxsize=256)
 def written_bytes(jaxpr: Jaxpr) -> int:
-    """A rough measure of a function's work: the bytes of all results, before fusion, in all turns of loops."""
+    """A rough measure of work: the bytes of all results, before fusion, in all turns of loops."""
     total = 0
     for equation in jaxpr.eqns:
         inner = sum(map(written_bytes, jaxprs_in_params(equation.params)))

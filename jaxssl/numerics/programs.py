@@ -8,7 +8,7 @@ import contextlib
 import functools
 import gc
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -57,7 +57,7 @@ class Signature(NamedTuple):
     context: tuple
 
 
-class Store(Protocol):
+class Store(Hashable, Protocol):
     """Keeps programs from one process to the next."""
 
     def program(self, signature: Signature, trace: Callable[[], Program]) -> Program: ...

@@ -19,6 +19,7 @@ class Step(NamedTuple):
 
     jaxpr: Jaxpr
     axes: frozenset[str]
+    results: tuple[Var, ...]
     kept: int
     working: int
 
@@ -70,7 +71,8 @@ def _plan(jaxpr: Jaxpr, structure: Any, input_axes: tuple[str | None, ...]) -> P
     for varying in sorted(groups, key=len):
         results = [each for call in groups[varying] for each in call.outvars if each in read_elsewhere]
         part = part_of(jaxpr, reads[varying], groups[varying], results)
-        steps.append(Step(part, varying, size_in_bytes([each.aval for each in results]), peak_bytes(part)))
+        kept = size_in_bytes([each.aval for each in results])
+        steps.append(Step(part, varying, tuple(results), kept, peak_bytes(part)))
     return Plan(steps, axes, constants, jaxpr.invars, jax.tree.unflatten(structure, jaxpr.outvars))
 
 

@@ -70,7 +70,7 @@ class Grid:
             function, first_cell, statics, (getattr(leaf, "axis", None) for leaf in leaves)
         )
         self._inputs = constants | dict(zip(inputs, leaves, strict=True))
-        self._maker = {result: step for step in self._steps for result in step.jaxpr.outvars}
+        self._maker = {result: step for step in self._steps for result in step.results}
         self._order = sorted(
             self.sizes, key=lambda axis: -sum(step.kept for step in self._steps if axis in step.axes)
         )
@@ -146,7 +146,7 @@ class Grid:
             if step not in self._programs:
                 self._programs[step] = self._program(step, inputs)
             results = self._programs[step](inputs)
-            cache[key] = dict(zip(step.jaxpr.outvars, results, strict=True))
+            cache[key] = dict(zip(step.results, results, strict=True))
         return cache[key]
 
     def _program(self, step: Step, inputs: list) -> Program:

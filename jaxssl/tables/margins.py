@@ -82,7 +82,7 @@ def _is_summary(row: Row, others: list[Row]) -> bool:
     if not (numbers := numbers[:_SUMMED_COLUMNS]) or _recurs(row, others):
         return False
     sums, means = np.sum([_sums_up(cell, _column(others, column)) for column, cell in numbers], axis=0)
-    return sums >= len(numbers) / 2 or means == len(numbers) > 1
+    return bool(sums >= len(numbers) / 2 or means == len(numbers) > 1)
 
 
 def _sums_up(cell: Any, above: list[Any]) -> tuple[bool, bool]:
@@ -96,7 +96,8 @@ def _sums_up(cell: Any, above: list[Any]) -> tuple[bool, bool]:
             is_sum = abs(own.value - values.sum()) < 1e-3 * abs(own.value)
             is_mean = abs(own.value - values.mean()) < 1e-2 * values.std()
             if is_sum or is_mean:
-                return is_sum and (own.value % 1 > 0 or abs(own.value) > abs(values).max()), is_mean
+                stands_out = own.value % 1 > 0 or abs(own.value) > abs(values).max()
+                return bool(is_sum and stands_out), bool(is_mean)
         if not any(mark in as_text(each) for each in above[:_SAMPLED_ROWS] for mark in ".,"):
             break
     return False, False

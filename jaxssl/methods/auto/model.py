@@ -185,7 +185,7 @@ def predict(model: AutoModel, X: Rows) -> tuple[Float[Array, "n c"], Bool[Array,
     def in_view(view: tuple[Array, Landmarks, Bases, Array]) -> tuple[Array, Array]:
         Z, landmarks, coef, reach = view
         values = bases(landmarks, Z)
-        return jnp.stack(list(map(matmul, values, coef))).sum(0), matmul(values.graph, reach) > 0
+        return jnp.stack(list(map(matmul, values, coef, strict=True))).sum(0), matmul(values.graph, reach) > 0
 
     def in_block(rows: Array) -> tuple[Array, Array]:
         Z = project(model.views, X, rows)
