@@ -27,6 +27,7 @@ QUICK_TO_COMPILE = OPTIMIZED | {"xla_backend_optimization_level": 0}
 _MOST_BYTES_UNOPTIMIZED = 2**30
 _MAP_LIMIT = Path("/proc/sys/vm/max_map_count")
 _USABLE_MAPS = 0.7
+_CROWDED_MAPS = 0.5
 _first_process = functools.cache(os.getpid)
 
 
@@ -120,10 +121,17 @@ def _traced(signature: Signature) -> Program:
 
 def _make_room_for_code() -> None:
     """Each compiled kernel takes memory maps, and at Linux's limit on those XLA crashes the process."""
-    if not _MAP_LIMIT.exists():
-        return
-    if Path("/proc/self/maps").read_bytes().count(b"\n") > _USABLE_MAPS * int(_MAP_LIMIT.read_text()):
+    if _share_of_maps() > _USABLE_MAPS:
         forget_all()
+        if _share_of_maps() > _CROWDED_MAPS:  # the rest is code that `jax.jit` itself keeps
+            jax.clear_caches()
+            gc.collect()
+
+
+def _share_of_maps() -> float:
+    if not _MAP_LIMIT.exists():
+        return 0
+    return Path("/proc/self/maps").read_bytes().count(b"\n") / int(_MAP_LIMIT.read_text())
 
 
 def forget_all() -> None:
