@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 
 from jaxssl import datasets
 from jaxssl.atomic import atomic_path
-from jaxssl.sweeps.comparison import as_latex, as_markdown, mean_and_spread, paired_intervals, stack
+from jaxssl.sweeps.comparison import mean_and_spread, paired_intervals, stack
+from jaxssl.sweeps.markup import as_latex, as_markdown
 
 __all__ = ["Report", "mean_and_spread", "paired_intervals", "stack"]
 

@@ -5,7 +5,7 @@ from .estimators.auto import AutoClassifier as AutoClassifier
 from .estimators.auto_regressor import AutoRegressor as AutoRegressor
 from .estimators.elm import ELMClassifier as ELMClassifier, ELMRegressor as ELMRegressor
 from .estimators.encoder import TableEncoder as TableEncoder
-from .estimators.graph_rivals import GCN as GCN, LDS as LDS, Poisson as Poisson
+from .estimators.graph_rivals import GAT as GAT, GCN as GCN, LDS as LDS, Poisson as Poisson
 from .estimators.inputs import UnreachedRowsWarning as UnreachedRowsWarning
 from .estimators.kernel import TSVM as TSVM, LapRLS as LapRLS, LapSVM as LapSVM
 from .estimators.kinds import Classifier as Classifier, Embedder as Embedder, Regressor as Regressor
@@ -36,6 +36,7 @@ from .features.kernels import (
     rbf_kernel as rbf_kernel,
 )
 from .features.labels import Labels as Labels, class_labels as class_labels, real_labels as real_labels
+from .features.pairs import Pairs as Pairs
 from .features.scaling import Scaler as Scaler, fit_scaler as fit_scaler, scale as scale
 from .files.archive import load as load, save as save
 from .files.errors import FileFormatError as FileFormatError
@@ -53,6 +54,7 @@ from .graphs.scatter import neighbor_scatter as neighbor_scatter
 from .methods.auto.fit import fit_auto as fit_auto
 from .methods.auto_regressor.regressor import fit_auto_regressor as fit_auto_regressor
 from .methods.elm import fit_elm as fit_elm, solve_elm as solve_elm
+from .methods.gat import fit_gat as fit_gat
 from .methods.gcn import fit_gcn as fit_gcn
 from .methods.kernel_metrics import fit_kernel_a as fit_kernel_a, fit_kernel_beta as fit_kernel_beta
 from .methods.laprls import fit_laprls as fit_laprls

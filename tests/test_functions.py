@@ -11,6 +11,8 @@ import pytest
 import scipy.sparse
 from scipy.spatial.distance import pdist
 from sklearn.base import is_regressor
+from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import TfidfTransformer
 
 import jaxssl
 from jaxssl import Status
@@ -273,3 +275,69 @@ def test_the_defaults_work_in_float32(name):
         assert model.status == Status.OK and model.fitted.dtype == np.float32
         assert (np.argmax(model.fitted, 1) == classes).mean() > 0.75
     assert jaxssl.fit_sselm(KEY, rows, labels, C=1e12, lam=1e9).status == Status.ILL_CONDITIONED
+
+
+def test_shapes_that_do_not_fit_are_named():
+    labels = jaxssl.class_labels(CLASSES, LABELED, n_classes=3)
+    for given, message in [
+        ({"mask": np.ones(23, bool)}, "mask must have one entry for each of the 24 rows"),
+        ({"mask": np.ones(24)}, "mask must be True or False"),
+        ({"lam": np.ones(2)}, "lam must be one number"),
+        ({"labels": labels._replace(weights=np.ones(2))}, "labels.weights must"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            jaxssl.fit_laprls(**{"X": SMALL, "labels": labels} | given)
+    with pytest.raises(ValueError, match="R must be 4×4"):
+        jaxssl.solve_rs3ml(SMALL, jaxssl.label_triplets(labels), np.eye(3), 0.3, 0.003)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=() if name == "wine" else pytest.mark.slow) for name in jaxssl.datasets.UCI],
+)
+def test_the_projected_solver_reaches_cvxpys_optimum_under_vmap(name):
+    rows, classes = jaxssl.datasets.load(name)
+    masks, n_classes = jaxssl.few_label_splits(classes, 5, 2).labeled, classes.max() + 1
+
+    def fit(labeled):
+        labels = jaxssl.class_labels(classes, labeled, n_classes=n_classes, size=5 * n_classes)
+        return jaxssl.fit_rs3ml(rows, labels, solver="projected").solution
+
+    Z = np.asarray(jaxssl.scale(jaxssl.fit_scaler(rows, standardize="auto"), rows), float)
+    R, found = np.asarray(jaxssl.neighbor_scatter(Z), float), jax.jit(jax.vmap(fit))(masks)
+    triplets = metric_reference.all_triplets(np.where(masks[1], classes, -1))
+    objective, best = metric_reference.hinge_problem(Z, triplets, 0.3 * R, 0.003)
+    assert (found.status == Status.OK).all() and objective(np.asarray(found.M[1], float)) < 1.005 * objective(
+        best
+    )
+
+
+def test_distances_in_a_projected_metric_have_their_derivative(x64):
+    labels = jaxssl.class_labels(CLASSES, LABELED, n_classes=3)
+
+    @jax.jit
+    def spread(lam1):
+        return jaxssl.fit_rs3ml(SMALL, labels, lam1, solver="projected", max_steps=20)(SMALL).var(0).sum()
+
+    assert jax.grad(spread)(0.3) == pytest.approx((spread(0.3 + 1e-7) - spread(0.3 - 1e-7)) / 2e-7, rel=1e-4)
+
+
+def test_copies_of_rows_do_not_change_the_neighbor_scatter(x64):
+    np.testing.assert_allclose(
+        jaxssl.neighbor_scatter(np.tile(SMALL, (12, 1))), jaxssl.neighbor_scatter(SMALL)
+    )
+
+
+def test_auto_keeps_the_scales_of_principal_components_and_tf_idf(x64):
+    random = np.random.default_rng(0)
+    table = random.normal(size=(400, 12)) * np.geomspace(1, 0.2, 12)
+
+    def factor(X):
+        return np.asarray(jaxssl.fit_scaler(X, standardize="auto").factor)
+
+    components = PCA().fit_transform(table)[:100]
+    assert np.ptp(factor(components)) < 1e-9
+    for ordinary in random.permutation(table, axis=1), table + table[:, :1] * np.geomspace(1, 0.2, 12):
+        np.testing.assert_allclose(factor(ordinary), 1 / ordinary.std(0))
+    counts = random.poisson(np.geomspace(1, 0.05, 100), (400, 100))
+    assert (factor(TfidfTransformer().fit_transform(counts).toarray()) == 1).all()

@@ -105,3 +105,20 @@ def test_the_choice_among_the_defaults_does_not_see_the_label_that_is_left_out(x
     left_out, lams = fit(np.concatenate([labels.targets[None], moved]))
     assert len(set(lams.tolist())) == 2
     np.testing.assert_allclose(np.diagonal(left_out[1:]).T, left_out[0], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "kind", [jaxssl.SSELMClassifier, pytest.param(jaxssl.AutoClassifier, marks=pytest.mark.slow)]
+)
+@pytest.mark.filterwarnings("ignore::jaxssl.UnreachedRowsWarning")
+def test_after_a_graph_new_rows_are_calibrated_without_it(kind):
+    random = np.random.default_rng(0)
+    classes = np.arange(1300) % 3
+    rows = random.normal(size=(1300, 30)) + 0.5 * np.eye(3, 30)[classes]
+    rows = rows[:, :4] > 0.2 if kind is jaxssl.AutoClassifier else rows
+    edges = random.random((300, 300)) < np.where(classes[:300, None] == classes[:300], 0.05, 0.001)
+    model = kind().fit(rows[:300], np.where(np.arange(300) < 30, classes[:300], -1), graph=edges)
+    chances = model.predict_proba(rows[300:])
+    assert chances.max(1).mean() == pytest.approx(np.mean(chances.argmax(1) == classes[300:]), abs=0.1)
+    if kind is jaxssl.SSELMClassifier:
+        assert model.predict_proba(rows[:300]).max(1).mean() > 0.8

@@ -9,7 +9,7 @@ import numpy as np
 from jaxssl.estimators.auto_report import make_report
 from jaxssl.estimators.coding import Targets
 from jaxssl.estimators.encoded import EncodingEstimator
-from jaxssl.estimators.inputs import Table, UnreachedRowsWarning, rows_or_edges
+from jaxssl.estimators.inputs import Table, UnreachedRowsWarning, require_same_order, rows_or_edges
 from jaxssl.estimators.kinds import Classifier
 from jaxssl.methods.auto.fit import ClassWeight, fit_auto
 from jaxssl.methods.auto.model import AutoModel, predict
@@ -51,6 +51,7 @@ class AutoClassifier(Classifier, EncodingEstimator):
 
         `graph` is an n×n affinity matrix of edges between the rows. With one, X may be None.
         """
+        require_same_order(X, graph=graph)
         with self._fitting():
             X, targets = self._read(rows_or_edges(X, graph), y)
             assert targets is not None

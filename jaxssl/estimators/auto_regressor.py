@@ -42,7 +42,7 @@ class RegressionReport(NamedTuple):
             f"Rows to label next: {listed(self.label_next[:SHOWN], row_names)}"
         )
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return self.describe()
 
 

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import inspect
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, ClassVar, Self, cast, dataclass_transform
 
 import jax
@@ -15,17 +15,26 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from jaxssl.estimators.coding import Targets, read_targets, require_two_classes, weighted
-from jaxssl.estimators.inputs import Table, check_graph, check_rows, warn_unreached
+from jaxssl.estimators.inputs import (
+    Table,
+    check_graph,
+    check_rows,
+    require_same_order,
+    rows_or_edges,
+    warn_unreached,
+)
 from jaxssl.estimators.padding import LabelSizes, Padding
 from jaxssl.estimators.resources import all_devices, few_blas_threads, in_float64, require_memory, to_numpy
 from jaxssl.estimators.reuse import WarmFit, forget
-from jaxssl.estimators.settings import OWN_SETTINGS, checked_settings, with_all_settings
+from jaxssl.estimators.settings import OWN_SETTINGS, adopt_defaults, checked_settings, with_all_settings
 from jaxssl.methods.models import without_by_products
 from jaxssl.numerics import programs
 from jaxssl.numerics.blocks import ROWS
 from jaxssl.numerics.compiled import keyword_only
 from jaxssl.numerics.memory import size_in_bytes
+from jaxssl.numerics.own_code import with_snapshots
 from jaxssl.numerics.programs import Program
+from jaxssl.numerics.records import with_named_status
 from jaxssl.numerics.sizes import standard_rows
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.numerics.status import Status, flag_not_finite
@@ -60,10 +69,16 @@ class Estimator(BaseEstimator):
     """Pad the labels to at least this many, so that fits with fewer share compiled code."""
     pads_columns: ClassVar[bool] = False
     """Whether constant columns and classes with no label change no result, so that both can be padded."""
+    _inferred: ClassVar[frozenset[str]] = frozenset()
+    """The settings that only the method's signature lists."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         doc, own_init = cls.__doc__, "__init__" in vars(cls)
+        if "method" in vars(cls) and not cls.__module__.startswith("jaxssl."):
+            cls._inferred = adopt_defaults(cls, cls.method)
+            if "graph" in parameters(cls.method) and cls.fit is Estimator.fit:
+                cls.fit = Estimator._fit_with_graph  # type: ignore[method-assign]
         dataclasses.dataclass(cls, kw_only=True, eq=False, repr=False)
         names = [field.name for field in dataclasses.fields(cast(Any, cls))]
         if not own_init:
@@ -89,6 +104,17 @@ class Estimator(BaseEstimator):
             self._fit(*self._read(X, y))
         return self
 
+    def _fit_with_graph(self, X: Any, y: Any = None, graph: Any = None) -> Self:
+        """Fit on all rows of X. In y, NaN marks an unlabeled row; for classes, so do -1, None and "".
+
+        `graph` is an n×n affinity matrix, to use in place of the neighbor graph: dense, SciPy sparse, or from
+        `neighbor_graph` or `edge_graph`. With one, X may be None.
+        """
+        require_same_order(X, graph=graph)
+        with self._fitting():
+            self._fit(*self._read(rows_or_edges(X, graph), y), graph=graph)
+        return self
+
     @contextlib.contextmanager
     def _fitting(self) -> Iterator[None]:
         """A fit that fails leaves the estimator as it was."""
@@ -100,6 +126,7 @@ class Estimator(BaseEstimator):
             raise
 
     def _read(self, X: Any, y: Any) -> tuple[Table, Targets | None]:
+        require_same_order(X, y=y)
         X = check_rows(self, X, reset=True)
         if not self.__sklearn_tags__().target_tags.required:
             return X, None
@@ -119,15 +146,20 @@ class Estimator(BaseEstimator):
         *,
         graph: Any = None,
         sample_weight: Any = None,
+        dropped: np.ndarray | None = None,
         **given: Any,
     ) -> Any:
-        """Set `model_`, and return the whole model. What is `given` goes to the method too."""
+        """Set `model_`, and return the whole model. What is `given` goes to the method too.
+
+        The rows in `dropped` count as padding.
+        """
         method, (n, _) = method or type(self).method, X.shape
-        values, padding = checked_settings(self) | given, self._padding(X, method)
+        values = self._method_settings() | given
+        padding = self._padding(X, method)
         graph = None if graph is None else check_graph(graph, n)
         data = {
             "X": padding.table(X, keep_sparse=self.takes_sparse),
-            "mask": padding.mask,
+            "mask": padding.mask if dropped is None else padding.values(~np.isin(np.arange(n), dropped)),
             "graph": padding.graph(graph),
         }
         mesh = all_devices(ROWS) if n >= _ROWS_WORTH_SHARING else None
@@ -143,7 +175,7 @@ class Estimator(BaseEstimator):
             model = self._run(method, values | data, X)
             self._report(Status(int(model_status(model))))
 
-        self.model_, self.fitted_columns_ = without_by_products(model), padding.n_columns
+        self.model_, self.fitted_columns_ = with_named_status(without_by_products(model)), padding.n_columns
         # Centering would fill sparse rows in, so only a model that was fitted without it can take them.
         self.fitted_sparse_ = isinstance(data["X"], SparseMatrix)
         if targets is not None and getattr(model, "fitted", None) is not None:
@@ -152,11 +184,20 @@ class Estimator(BaseEstimator):
                 warn_unreached(model.graph, targets.labeled[None])
         return model
 
+    def _method_settings(self, varying: Collection[str] = ()) -> dict[str, Any]:
+        """An inferred setting at its default is left out, so that the method may use it in plain Python."""
+        return {
+            name: value
+            for name, value in checked_settings(self).items()
+            if name not in self._inferred or name in varying or not _is_default(self, name)
+        }
+
     def _run(self, method: Callable, values: dict[str, Any], X: Table) -> Any:
         """Run the method as one compiled program, unless that would need more memory than is free."""
         taken = {
             name: value for name, value in values.items() if name in (*parameters(method), "random_state")
         }
+        taken = with_snapshots(taken, taken["X"])
         settings = tuple((name, taken.pop(name)) for name in keyword_only(method) if name in taken)
         statics = {"method": method, "settings": settings, "keep": self._wanted}
         program: Program | WarmFit
@@ -213,6 +254,14 @@ class Estimator(BaseEstimator):
                 rows = padding.table(X[task.done : task.done + size], keep_sparse=self.fitted_sparse_)
                 blocks.append(np.asarray(programs.run(apply, model or self.model_, rows)))
         return np.concatenate(blocks)[:n]
+
+
+def _is_default(estimator: Estimator, name: str) -> bool:
+    value, default = (
+        getattr(estimator, name),
+        inspect.signature(type(estimator).method).parameters[name].default,
+    )
+    return type(value) is type(default) and value == default
 
 
 def _fit_model(values: dict[str, Any], *, method: Callable, settings: tuple, keep: Callable) -> Any:

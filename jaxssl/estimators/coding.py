@@ -43,6 +43,7 @@ def unlabeled_rows(y: Any, known: Collection = ()) -> tuple[np.ndarray, np.ndarr
     if hasattr(y, "to_list") and not isinstance(y.dtype, np.dtype) and np.asarray(y).dtype.kind == "f":
         y = np.array(y.to_list(), object)  # NumPy would make floats of nullable integers
     y = column_or_1d(np.asarray(y), warn=True)
+    y = y.astype(object) if y.dtype.kind == "T" else y  # NumPy can't save its StringDType
     if y.dtype.kind in "biuf":
         blank, minus_one = np.isnan(y), y == _minus_one(y.dtype)
     else:

@@ -10,14 +10,11 @@ from sklearn.base import is_regressor
 
 from jaxssl.estimators.base import Estimator
 from jaxssl.estimators.coding import Targets, class_targets, read_targets, require_two_classes
-from jaxssl.estimators.inputs import Table, as_rows, check_rows
-from jaxssl.estimators.least_squares import (
-    MOST_HELD_OUT,
-    LeastSquares,
-    LeastSquaresClassifier,
-    LeastSquaresRegressor,
-)
+from jaxssl.estimators.inputs import Table, as_rows, check_rows, require_same_order
+from jaxssl.estimators.kinds import MOST_HELD_OUT
+from jaxssl.estimators.least_squares import LeastSquares, LeastSquaresRegressor
 from jaxssl.estimators.settings import Count, Positive, Seed
+from jaxssl.estimators.tags import TagClassifier, is_tag_matrix
 from jaxssl.features.hidden import Activation, hidden_features
 from jaxssl.features.scaling import Scaler, Standardize, scale
 from jaxssl.methods.elm import add_batch, fit_elm
@@ -54,6 +51,7 @@ class _ELM(HiddenLayerEstimator, LeastSquares):
 
         A `sample_weight` of two counts like two copies of the row's label.
         """
+        require_same_order(X, sample_weight=sample_weight)
         with self._fitting():
             self._fit(*self._read(X, y), sample_weight=sample_weight)
         return self
@@ -62,6 +60,7 @@ class _ELM(HiddenLayerEstimator, LeastSquares):
         self.summary_, self.target_origin_ = super()._fit(X, targets, *args, **given).summary
 
     def _add_batch(self, X: Any, y: Any) -> None:
+        require_same_order(X, y=y)
         first = not self.__sklearn_is_fitted__()
         X = check_rows(self, X, reset=first)
         known = getattr(self, "classes_", ())
@@ -104,10 +103,11 @@ class _ELM(HiddenLayerEstimator, LeastSquares):
         return targets
 
 
-class ELMClassifier(LeastSquaresClassifier, _ELM):
+class ELMClassifier(TagClassifier, _ELM):
     """The extreme learning machine: minimizes ½‖β‖² + (C/2)‖Y − Hβ‖² over the labeled rows, with Y one-hot.
 
     Unlabeled rows serve only to scale the columns. Costs O(lh·min(l, h)), and H is never stored.
+    For several tags on a row, y is rows × tags of 0 and 1, with NaN or -1 where a tag is unknown.
 
     Attributes:
         coef_: β, so that the scores are `hidden_features(X) @ coef_`.
@@ -125,6 +125,8 @@ class ELMClassifier(LeastSquaresClassifier, _ELM):
         The first batch also fixes the columns' scales, so it should be typical. Given those, the result is
         that of one fit on all batches.
         """
+        if self._has_tags or is_tag_matrix(y):
+            raise ValueError("partial_fit takes one class for each row. For several tags, use fit.")
         if self.balanced:
             raise ValueError(
                 "partial_fit needs balanced=False: earlier rows' weights can't change afterwards."

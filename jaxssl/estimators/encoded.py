@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from jaxssl.estimators.base import Estimator
 from jaxssl.estimators.coding import Targets, read_targets
 from jaxssl.estimators.encoder import TableEncoder, takes_raw_tables
-from jaxssl.estimators.inputs import Table, check_table
+from jaxssl.estimators.inputs import Table, check_table, require_same_order
 from jaxssl.estimators.resources import in_float64
 from jaxssl.frames.frame import is_dataframe, read_frame
 from jaxssl.methods.auto.advice import first_rows
@@ -42,6 +42,7 @@ class EncodingEstimator(Estimator):
         self.encoder_ = None
         if is_matrix(X):
             return super()._read(X, y)
+        require_same_order(X, y=y)
         frame = read_frame(X)
         n_rows = len(next(iter(frame.columns.values())))
         labeled = read_targets(y, n_rows, regression=is_regressor(self)).labeled

@@ -78,18 +78,44 @@ def as_rows(X: Table, *, keep_sparse: bool) -> Any:
     return X.toarray()
 
 
-def as_scipy(A: SparseMatrix) -> Any:
-    values, columns, pointers = map(np.asarray, (A.values, A.columns, A.pointers))
-    return scipy.sparse.csr_array((values[: pointers[-1]], columns[: pointers[-1]], pointers), shape=A.shape)
+def require_same_order(X: Any, **others: Any) -> None:
+    """Rows are matched by position. If an index lists X's rows in another order, that is likely a mistake."""
+    index: Any = getattr(X, "index", None)
+    if not hasattr(index, "equals"):
+        return
+    for name, other in others.items():
+        for axis in ("index", "columns") if name == "graph" else ("index",):
+            theirs = getattr(other, axis, None)
+            if hasattr(theirs, "equals") and not index.equals(theirs) and _same_items(index, theirs):
+                fix = (
+                    "graph.loc[index, index], with the index of X"
+                    if name == "graph"
+                    else f"{name}.loc[X.index]"
+                )
+                raise ValueError(
+                    f"The {axis} of {name} lists the rows of X in another order. To match them by the index, "
+                    f"pass {fix}. To match them by position, pass {name}.to_numpy()."
+                )
+
+
+def _same_items(index: Any, other: Any) -> bool:
+    return len(index) == len(other) and index.isin(other).all() and other.isin(index).all()
 
 
 def check_graph(graph: Any, n_rows: int) -> Any:
     """Return the user's affinity matrix W as a CSR array. One that is not symmetric becomes (W + Wᵀ)/2."""
-    graph = as_scipy(graph) if isinstance(graph, SparseMatrix) else graph
+    graph = graph.to_scipy() if isinstance(graph, SparseMatrix) else graph
+    require_same_order(graph, graph=graph)
     if (shape := np.shape(graph)) != (n_rows, n_rows):
+        listed = len(shape) == 2 and min(shape) in (2, 3)
         cut = len(shape) == 2 and shape[0] == n_rows < shape[1]
         raise ValueError(
             f"The graph has the wrong shape, {shape}: for this X it must be {n_rows}×{n_rows}."
+            + listed
+            * (
+                " If it is a list of edges, pass jaxssl.edge_graph(heads, tails, weights, n), or a SciPy "
+                "sparse matrix."
+            )
             + cut
             * (
                 " scikit-learn's cross-validation cuts a graph's rows but not its columns. To choose "
@@ -117,7 +143,7 @@ def rows_or_edges(X: Any, graph: Any) -> Any:
 def warn_unreached(graph: SparseMatrix, labeled: np.ndarray, where: str = "") -> None:
     """Warn if, for some mask in `labeled`, a connected part of the graph holds no label."""
     # In a symmetric graph the strong components are the same, and SciPy finds them without a transpose.
-    parts = scipy.sparse.csgraph.connected_components(as_scipy(graph), connection="strong")[1]
+    parts = scipy.sparse.csgraph.connected_components(graph.to_scipy(), connection="strong")[1]
     parts = parts[: labeled.shape[1]]  # the others are padding
     if count := max(np.isin(parts, parts[mask], invert=True).sum() for mask in labeled):
         warnings.warn(

@@ -50,6 +50,7 @@ class LapSVM(_KernelClassifier, MetricGraphClassifier):
     """
 
     method = fit_lapsvm
+    has_probabilities = False
     least_label_capacity = 32
     C: Positive = 1e5
     lam: NonNegative = 1e3
@@ -70,6 +71,7 @@ class TSVM(_KernelClassifier):
     """
 
     method = fit_tsvm
+    has_probabilities = False
     one_by_one = True
     least_label_capacity = 64
     n_landmarks: Count = 500

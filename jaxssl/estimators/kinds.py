@@ -1,6 +1,6 @@
 """The three kinds of estimator: what each makes of a method's outputs."""
 
-from typing import Any, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import (
@@ -11,21 +11,27 @@ from sklearn.base import (
     clone,
 )
 from sklearn.metrics import r2_score
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
-from jaxssl.estimators.base import Estimator
+from jaxssl.estimators.base import Estimator, parameters
 from jaxssl.estimators.coding import Targets, read_targets, weighted
-from jaxssl.estimators.inputs import Table, as_rows, rows_or_edges
+from jaxssl.estimators.inputs import Table, as_rows, require_same_order
 from jaxssl.estimators.settings import Count, checked
 from jaxssl.graphs.laplacian import Weighting
 from jaxssl.graphs.neighbors import NeighborSearch
+from jaxssl.solvers.calibration import probabilities
+from jaxssl.solvers.left_out import HeldOut
+
+MOST_HELD_OUT = 256
 
 
 class Classifier(ClassifierMixin, Estimator):
     """The base of classifiers, whose models give a score for each row and class.
 
     To make one of your own, set `method` to a function of `X`, `labels` and your settings that returns a
-    model: a pytree that can be called on rows. List the settings as annotated fields. Keyword-only parameters
-    of the function are static; the others are traced, and `sweep` maps them with vmap.
+    model: a pytree that can be called on rows. The function's parameters that have defaults are the settings.
+    Keyword-only ones are static; the others are traced, and `sweep` maps them with vmap.
 
     >>> from jaxssl import Classifier
     >>> from jax.tree_util import Partial
@@ -39,6 +45,27 @@ class Classifier(ClassifierMixin, Estimator):
     ['a']
     """
 
+    has_probabilities: ClassVar[bool] = True
+    """Whether there is a `predict_proba`. Scores that nothing has calibrated don't deserve one."""
+
+    @available_if(lambda self: self.has_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return each row's probability of each of `classes_`.
+
+        If the model has `held_out` labels, they calibrate its scores. Otherwise the scores are read as
+        logits, unless they are probabilities already.
+        """
+        check_is_fitted(self)
+        return self._outputs(X, chances_of, (self.model_, getattr(self, "held_out_", None)))
+
+    def _fit(self, X: Table, targets: Targets | None, *args: Any, **given: Any) -> Any:
+        if "leave_one_out" in parameters(type(self).method):
+            given.setdefault("leave_one_out", MOST_HELD_OUT)
+        model = super()._fit(X, targets, *args, **given)
+        if isinstance(held_out := getattr(model, "held_out", None), HeldOut):
+            self.held_out_ = held_out
+        return model
+
     def decision_function(self, X: Any) -> np.ndarray:
         """Return each class's score; with two classes, the second's less the first's."""
         scores = self._outputs(X)
@@ -51,6 +78,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on the labeled rows."""
+        require_same_order(X, y=y, sample_weight=sample_weight)
         predicted = self.predict(X)
         values, labeled, classes = read_targets(y, len(predicted), regression=False, known=self.classes_)
         assert classes is not None
@@ -85,6 +113,7 @@ class Regressor(RegressorMixin, Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R² on the labeled rows."""
+        require_same_order(X, y=y, sample_weight=sample_weight)
         predicted = self.predict(X)
         values, labeled, _ = read_targets(y, len(predicted), regression=True)
         return r2_score(
@@ -133,15 +162,7 @@ class GraphEstimator(Estimator):
     laplacian_power: Count = 1
     neighbor_search: NeighborSearch = "auto"
 
-    def fit(self, X: Any, y: Any = None, graph: Any = None) -> Self:
-        """Fit on all rows of X. In y, NaN marks an unlabeled row; for classes, so do -1, None and "".
-
-        `graph` is an n×n affinity matrix, to use in place of the neighbor graph: dense, SciPy sparse, or from
-        `neighbor_graph` or `edge_graph`. With one, X may be None.
-        """
-        with self._fitting():
-            self._fit(*self._read(rows_or_edges(X, graph), y), graph=graph)
-        return self
+    fit = Estimator._fit_with_graph
 
 
 class MetricGraphClassifier(Classifier, GraphEstimator):
@@ -163,6 +184,11 @@ class MetricGraphClassifier(Classifier, GraphEstimator):
             if hasattr(self, "feature_names_in_"):
                 self.metric_.feature_names_in_ = self.feature_names_in_
         return super()._fit(X, targets, *args, **given)
+
+
+def chances_of(fit: tuple[Any, HeldOut | None], X: Any) -> Any:
+    model, held_out = fit
+    return probabilities(model(X), held_out)
 
 
 def require_a_column_each(outputs: Any, count: int) -> None:

@@ -1,11 +1,13 @@
 """What ELM, SS-ELM and LapRLS share: weights for their labels, and uncertainty from leaving labels out."""
 
 import warnings
+import zlib
 from numbers import Real
 from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
+import scipy.sparse
 import scipy.special
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
@@ -13,13 +15,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from jaxssl.estimators.base import Estimator
 from jaxssl.estimators.coding import Targets
-from jaxssl.estimators.inputs import Table, rows_or_edges
-from jaxssl.estimators.kinds import Classifier, GraphEstimator, Regressor
+from jaxssl.estimators.inputs import Table, check_rows, require_same_order, rows_or_edges
+from jaxssl.estimators.kinds import MOST_HELD_OUT, Classifier, GraphEstimator, Regressor, chances_of
+from jaxssl.estimators.resources import in_float64
 from jaxssl.methods.sselm_defaults import USUAL_C
-from jaxssl.solvers.calibration import calibrate
+from jaxssl.numerics import programs
+from jaxssl.solvers.calibration import probabilities
 from jaxssl.solvers.left_out import HeldOut
 
-MOST_HELD_OUT = 256
+_SHARE_TAKEN_OUT = 5  # one row in so many stands in for new rows
 
 
 class LeastSquares(Estimator):
@@ -28,7 +32,8 @@ class LeastSquares(Estimator):
     least_label_capacity = 64
 
     def _fit(self, X: Table, targets: Targets | None, *args: Any, **given: Any) -> Any:
-        model = super()._fit(X, targets, *args, **given, leave_one_out=MOST_HELD_OUT)
+        given["leave_one_out"] = MOST_HELD_OUT
+        model = super()._fit(X, targets, *args, **given)
         if (held_out := getattr(model, "held_out", None)) is not None:
             self.held_out_ = held_out
         return model
@@ -45,6 +50,7 @@ class GraphLeastSquares(LeastSquares, GraphEstimator):
         `graph` is an n×n affinity matrix, to use in place of the neighbor graph: dense, SciPy sparse, or from
         `neighbor_graph` or `edge_graph`. A `sample_weight` of two counts like two copies of the row's label.
         """
+        require_same_order(X, graph=graph, sample_weight=sample_weight)
         with self._fitting():
             self._fit(*self._read(rows_or_edges(X, graph), y), graph=graph, sample_weight=sample_weight)
         return self
@@ -77,7 +83,45 @@ class LeastSquaresClassifier(LeastSquares, Classifier):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each row's probability of each of `classes_`, calibrated on the leave-one-out outputs."""
         check_is_fitted(self)
-        return self._outputs(X, _chances, (self.model_, self.held_out_))
+        X = check_rows(self, X, reset=False)
+        chances = self._chances(X, self.held_out_)
+        if getattr(self, "graph_rows_", None) is None:
+            return chances
+        in_graph = np.isin(_row_hashes(X), self.graph_rows_)
+        return np.where(in_graph[:, None], chances, self._chances(X, self.held_out_of_graph_))
+
+    def _chances(self, X: Table, held_out: HeldOut) -> np.ndarray:
+        return self._apply(X, chances_of, (self.model_, held_out))
+
+    def _fit(self, X: Table, targets: Targets | None, *args: Any, **given: Any) -> Any:
+        model = super()._fit(X, targets, *args, **given)
+        self.__dict__.pop("graph_rows_", None)
+        if given.get("graph") is not None and targets is not None and not targets.labeled.all():
+            self._calibrate_for_new_rows(X, targets, model.fitted[: X.shape[0]], given)
+        return model
+
+    def _calibrate_for_new_rows(self, X: Table, targets: Targets, fitted: np.ndarray, given: dict) -> None:
+        """A left-out label's row keeps its edges, which a new row lacks, so it overrates what new rows get.
+
+        So a second fit lacks some unlabeled rows altogether. Their classes are drawn from the probabilities
+        that the first fit gave them.
+        """
+        hashes = _row_hashes(X)
+        unlabeled = np.flatnonzero(~targets.labeled)
+        count = min(-(-len(unlabeled) // _SHARE_TAKEN_OUT), MOST_HELD_OUT)
+        random = np.random.default_rng(0)
+        taken = random.choice(unlabeled[np.argsort(hashes[unlabeled])], count, replace=False)
+        without = clone(self)
+        without.classes_ = self.classes_
+        with warnings.catch_warnings(action="ignore"):
+            Estimator._fit(without, X, targets, **given, leave_one_out=MOST_HELD_OUT, dropped=taken)
+        with in_float64():
+            chances = np.asarray(programs.run(probabilities, fitted, self.held_out_))[taken]
+        drawn = (np.log(chances) + random.gumbel(size=chances.shape)).argmax(1)
+        everyone: Any = np.ones(count, bool)
+        one_hot = np.eye(len(self.classes_))[drawn]
+        self.held_out_of_graph_ = HeldOut(without._apply(X[taken]), one_hot, everyone, everyone)
+        self.graph_rows_ = hashes
 
     @staticmethod
     def _wanted(model: Any) -> Any:
@@ -122,8 +166,12 @@ def miss_quantile(misses: np.ndarray, coverage: float) -> float:
     return float(np.interp(coverage, levels, np.append(0, misses)) * max(wanted / last, 1))
 
 
-def _chances(fit: tuple[Any, HeldOut], X: Any) -> Any:
-    return calibrate(fit[1])(fit[0](X))
+def _row_hashes(X: Table) -> np.ndarray:
+    """A number for each row, which is the same for its dense and its sparse form."""
+    rows = scipy.sparse.csr_array(X, copy=True)
+    rows.eliminate_zeros()
+    columns, values = (np.split(each, rows.indptr[1:-1]) for each in (rows.indices.astype(int), rows.data))
+    return np.array([zlib.crc32(own, zlib.crc32(where)) for where, own in zip(columns, values, strict=True)])
 
 
 def _doubts(influence: Any, X: Any) -> Any:

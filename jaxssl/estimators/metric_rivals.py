@@ -1,7 +1,7 @@
 """RS3ML's rivals: LMNN, SDA, LRML, S3ML, Kernel-A and Kernel-β. docs/metrics.md says what we chose."""
 
 from jaxssl.estimators.kinds import Embedder
-from jaxssl.estimators.metric import HingeLearner, MetricLearner
+from jaxssl.estimators.metric import HingeLearner, MetricLearner, PairLearner
 from jaxssl.estimators.settings import BelowOne, Count, NonNegative, Positive
 from jaxssl.features.scaling import Standardize
 from jaxssl.graphs.laplacian import Weighting
@@ -57,7 +57,7 @@ class SDA(_GraphMetricLearner):
     normalize_laplacian: bool = False
 
 
-class LRML(_GraphMetricLearner):
+class LRML(_GraphMetricLearner, PairLearner):
     """Laplacian regularized metric learning (Hoi, Liu and Chang 2008; a reconstruction); see `fit_lrml`.
 
     Attributes:
@@ -76,7 +76,7 @@ class LRML(_GraphMetricLearner):
     normalize_laplacian: bool = True
 
 
-class S3ML(MetricLearner):
+class S3ML(PairLearner):
     """Semi-supervised sparse metric learning (Liu et al. 2010; a reconstruction); see `fit_s3ml`.
 
     It needs n×n arrays, and refuses a table for which they would not fit.

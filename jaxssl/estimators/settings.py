@@ -39,6 +39,8 @@ OWN_SETTINGS = {
     "warm_start": "Whether a later fit on the same X reuses all that needs no labels, with the same result.",
 }
 """The settings that an estimator acts on itself, and does not pass to its function."""
+_NOT_SETTINGS = ("key", "X", "labels", "graph", "mask", "metric", "path", "leave_one_out")
+_PLAIN = numbers.Number | str | tuple | None
 
 
 def checked_settings(estimator: Any) -> dict[str, Any]:
@@ -82,6 +84,24 @@ def checked(owner: type, name: str, value: Any) -> Any:
     else:
         return value
     raise ValueError(f"The setting {name} of {owner.__name__} must be {wording}; got {value!r}.")
+
+
+def adopt_defaults(estimator: type, method: Callable) -> frozenset[str]:
+    """Give a user's class the defaults of its method's parameters. Returns those that it had not listed."""
+    fields, inferred = dict(inspect.get_annotations(estimator)), set()
+    inherited = getattr(estimator, "__dataclass_fields__", {})
+    for name, parameter in inspect.signature(method).parameters.items():
+        if name in _NOT_SETTINGS or name in inherited or parameter.default is parameter.empty:
+            continue
+        if name not in fields and not hasattr(estimator, name) and isinstance(parameter.default, _PLAIN):
+            fields[name] = Any
+            inferred.add(name)
+        if name in fields and name not in vars(estimator):
+            setattr(estimator, name, parameter.default)
+    if "key" in inspect.signature(method).parameters and "random_state" not in fields | inherited:
+        fields["random_state"], estimator.random_state = Seed, 0  # type: ignore[attr-defined]
+    estimator.__annotations__ = fields
+    return frozenset(inferred)
 
 
 def with_all_settings(doc: str, function_doc: str, names: list[str]) -> str:

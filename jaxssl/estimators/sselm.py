@@ -11,8 +11,9 @@ from jaxssl.estimators.coding import Targets
 from jaxssl.estimators.elm import HiddenLayerEstimator
 from jaxssl.estimators.inputs import Table
 from jaxssl.estimators.kinds import Embedder, GraphEstimator, MetricGraphClassifier
-from jaxssl.estimators.least_squares import GraphLeastSquares, LeastSquaresClassifier, LeastSquaresRegressor
+from jaxssl.estimators.least_squares import GraphLeastSquares, LeastSquaresRegressor
 from jaxssl.estimators.settings import Count, NonNegative, Positive, checked_settings
+from jaxssl.estimators.tags import TagClassifier
 from jaxssl.features.hidden import MEMORY_BUDGET
 from jaxssl.methods.sselm import fit_sselm
 from jaxssl.methods.sselm_defaults import USUAL_C, USUAL_LAM
@@ -26,16 +27,17 @@ class _SSELM(HiddenLayerEstimator, GraphLeastSquares):
     memory_budget: Count = MEMORY_BUDGET
 
 
-class SSELMClassifier(LeastSquaresClassifier, _SSELM, MetricGraphClassifier):
+class SSELMClassifier(TagClassifier, _SSELM, MetricGraphClassifier):
     """The semi-supervised ELM of Huang, Song, Gupta and Wu (2014).
 
     Minimizes ½‖β‖² + (C/2) Σ ‖y_i − h_i β‖²/l_i + (lam/2) tr(βᵀHᵀLᵖHβ), where y is one-hot and l_i is the
     number of labels in row i's class. Costs O(nh·min(n, h)) after the neighbor search.
 
     If neither C nor lam is given, the labels choose whether to use the graph, by leaving each out in turn.
+    For several tags on a row, y is rows × tags of 0 and 1, with NaN or -1 where a tag is unknown.
 
     Attributes:
-        C_, lam_: The values that were given or chosen.
+        C_, lam_: The values that were given or chosen. Tags choose apart, and then these are lists.
         propagated_: Whether the labels chose to learn from features that are propagated over your `graph`.
         transduction_: A label for each row of the fit: the given one, else the predicted one.
         coef_: β, so that `decision_function(X)` is `hidden_features(X) @ coef_`.
@@ -56,7 +58,9 @@ class SSELMClassifier(LeastSquaresClassifier, _SSELM, MetricGraphClassifier):
             USUAL_LAM if self.lam is None else self.lam,
             False,
         )
-        self.C_, self.lam_, self.propagated_ = float(C), float(lam), bool(propagated)
+        self.C_ = np.asarray(C, float).tolist()
+        self.lam_ = np.asarray(lam, float).tolist()
+        self.propagated_ = np.asarray(propagated).tolist()
         return model
 
 

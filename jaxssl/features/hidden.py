@@ -14,6 +14,8 @@ from jaxssl.numerics import lapack
 from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import Number, inner, long_product, matmul, root
+from jaxssl.numerics.own_code import Snapshot, with_snapshots
+from jaxssl.numerics.records import brief
 from jaxssl.numerics.rows import Mask, Rows, column_means, radius, squared_distances_to, take, times
 
 Activation = Literal["sigmoid", "gaussian", "tanh", "relu", "fourier", "broad"] | Callable
@@ -32,6 +34,7 @@ MEMORY_BUDGET = 2**30
 """The default size in bytes of the largest piece of H that is stored at once."""
 
 
+@brief
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class HiddenLayer:
@@ -57,6 +60,9 @@ class HiddenLayer:
     def __len__(self) -> int:
         return len(self.bias)
 
+    def units(self, columns: Int[Array, "m"]) -> "HiddenLayer":
+        return jax.tree.map(lambda a: a[..., columns], self)
+
     def on_rows(self, X: Rows, rows: Int[Array, "b"]) -> Float[Array, "b h"]:
         if self.activation != "gaussian":
             sums = times(X, self.weights, rows) + self.bias
@@ -76,26 +82,19 @@ class OwnFeatures:
     """These `columns` of a user's function of rows, in the place of a hidden layer."""
 
     columns: Int[Array, "h"]
-    function: Callable = jax.tree.static()
+    function: Snapshot
 
     def __len__(self) -> int:
         return len(self.columns)
+
+    def units(self, columns: Int[Array, "m"]) -> "OwnFeatures":
+        return OwnFeatures(self.columns[columns], self.function)
 
     def on_rows(self, X: Rows, rows: Int[Array, "b"]) -> Float[Array, "b h"]:
         return self.function(take(X, rows))[:, self.columns].astype(jnp.result_type(X.dtype, float))
 
 
 Layer = HiddenLayer | OwnFeatures
-
-
-@jit
-def _own_features(X: Rows, *, feature_map: Callable) -> OwnFeatures:
-    shape = jax.eval_shape(feature_map, take(X, jnp.arange(2))).shape
-    if len(shape) != 2 or shape[0] != 2:
-        raise ValueError(
-            f"feature_map must return rows × features, but for 2 rows it gave the shape {shape}."
-        )
-    return OwnFeatures(jnp.arange(shape[1]), feature_map)
 
 
 def _unit(activation: Activation) -> tuple[Callable, float]:
@@ -165,7 +164,8 @@ def hidden_layer(
 ) -> Layer:
     """Random units, unless the user has features of their own."""
     if feature_map is not None:
-        return _own_features(X, feature_map=feature_map)
+        function = with_snapshots({"feature_map": feature_map}, X)["feature_map"]
+        return OwnFeatures(jnp.arange(jax.eval_shape(function, take(X, jnp.arange(1))).shape[1]), function)
     return random_layer(key, X, weight_scale, mask, n_hidden=n_hidden, activation=activation)
 
 
@@ -199,6 +199,7 @@ def hidden_features(layer: Layer, X: Rows, *, activation: Activation | None = No
     return map_blocks(functools.partial(layer.on_rows, X), len(X), block_size(len(layer)))
 
 
+@brief
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class LazyFeatures:
@@ -226,7 +227,7 @@ class LazyFeatures:
         return jnp.result_type(self.X.dtype, jax.tree.leaves(self.layer)[0].dtype, float)
 
     def units(self, columns: Int[Array, "m"]) -> "LazyFeatures":
-        return dataclasses.replace(self, layer=jax.tree.map(lambda a: a[..., columns], self.layer))
+        return dataclasses.replace(self, layer=self.layer.units(columns))
 
     def __getitem__(self, rows: Int[Array, "b"]) -> Float[Array, "b h"]:
         return self.layer.on_rows(self.X, rows)

@@ -11,9 +11,11 @@ from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.distances import squared_distances
 from jaxssl.numerics.linalg import Number, matmul
+from jaxssl.numerics.records import brief
 from jaxssl.numerics.rows import Mask, Rows, radius, row_keys, take
 
 
+@brief
 class KernelMap(NamedTuple):
     """Whitened Nyström features, H = K(X, landmarks)·root⁻ᵀ, which `kernel_features` evaluates.
 

@@ -13,9 +13,11 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxssl.numerics.compiled import is_concrete
 from jaxssl.numerics.linalg import matmul
+from jaxssl.numerics.records import brief
 from jaxssl.numerics.sizes import round_up
 
 
+@brief
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Labels:

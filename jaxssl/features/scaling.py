@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import reciprocal, root
+from jaxssl.numerics.records import brief
 from jaxssl.numerics.rows import (
     Mask,
     Rows,
@@ -23,8 +24,11 @@ from jaxssl.numerics.sparse import SparseMatrix
 Standardize = Literal["auto", True, False]
 _LEAST_DENSITY = 0.1
 _LEAST_WORDS = 100
+_LEAST_COMPONENTS = 8  # fewer columns could be in order by chance
+_LONE_WORD = 0.6  # the weight of a word that is in one document only, and so can join none
 
 
+@brief
 class Scaler(NamedTuple):
     """The map x ↦ (x − center)·factor, which `fit_scaler` makes and `scale` applies.
 
@@ -58,7 +62,7 @@ def fit_scaler(X: Rows, mask: Mask = None, *, standardize: Standardize = True) -
             "auto" is like True, but keeps the rarest words or pixels from deciding every distance: a column
             in which a share p < 10% is not zero gets the variance p/10%. And it reads 100 or more columns
             that are mostly zero as documents: each column is weighted by its rarity, and each row scaled to
-            length one.
+            length one. Principal components, and TF-IDF rows of length one, keep their relative scales.
 
     >>> import jax.numpy as jnp
     >>> from jaxssl import fit_scaler
@@ -88,14 +92,53 @@ def fit_scaler(X: Rows, mask: Mask = None, *, standardize: Standardize = True) -
     if standardize != "auto":
         return scaler
     density = column_densities(X, mask)
-    scaler = scaler._replace(factor=scaler.factor * jnp.sqrt(jnp.minimum(density / _LEAST_DENSITY, 1)))
+    factor = scaler.factor * jnp.sqrt(jnp.minimum(density / _LEAST_DENSITY, 1))
+    if X.shape[1] >= _LEAST_COMPONENTS and not isinstance(X, SparseMatrix):
+        standardized = cleared(X - scaler.center, mask) * scaler.factor
+        factor = jnp.where(_are_components(standardized, spread, mask), _component_factors(spread), factor)
     if X.shape[1] < _LEAST_WORDS:
-        return scaler
+        return scaler._replace(factor=factor)
     # A table of measurements and one-hot categories is mostly zero too, but its full columns hold more of it.
-    documents = (density.mean() < _LEAST_DENSITY) & (density.sum(where=density > 0.9) < density.sum() / 4)
+    counts = (density.mean() < _LEAST_DENSITY) & (density.sum(where=density > 0.9) < density.sum() / 4)
     sizes = root(((spread * unit) ** 2 + mean**2) * reciprocal(density)) * largest
-    words = _word_weights(density, count(X, mask), sizes)
-    return Scaler(scaler.center * ~documents, jnp.where(documents, words, scaler.factor), documents)
+    # TF-IDF has weighted its words already, and a second weighting would let the rarest decide.
+    weighted = (density.mean() < 0.5) & _have_length_one(X)
+    alone = density * count(X, mask) < 1.5
+    words = jnp.where(
+        weighted, jnp.where(alone, _LONE_WORD, 1), _word_weights(density, count(X, mask), sizes)
+    )
+    documents = counts | weighted
+    return Scaler(scaler.center * ~documents, jnp.where(documents, words, factor), documents)
+
+
+def _are_components(Z: Float[Array, "n d"], spread: Float[Array, "d"], mask: Mask) -> Bool[Array, ""]:
+    """Whether the columns are uncorrelated and in order of falling spread, as principal components are.
+
+    Both tests are loose, since the rows may be only some of those that the components were found on.
+    """
+    n = count(Z, mask)
+    correlations = (Z[:, 1:] * Z[:, :-1]).sum(0) / n
+    uncorrelated = (correlations**2).mean() < 0.02 + 3 / n
+    varies = spread > 0
+    # The first column is left out, since an SVD without centering spends it on the mean.
+    rises = spread[2:] > 1.15 * jax.lax.cummin(spread[1:-1])
+    falls = spread[1] > 1.2 * spread.min(where=varies, initial=jnp.inf)
+    return uncorrelated & falls & (10 * rises.sum() < varies.sum()) & (varies.sum() >= _LEAST_COMPONENTS)
+
+
+def _component_factors(spread: Float[Array, "d"]) -> Float[Array, "d"]:
+    """Keep the components' relative spreads, up to twice the fifth one's, at a mean variance of one.
+
+    Components of columns in mixed units begin with a few huge ones, which would hide all the others.
+    """
+    limit = jnp.maximum(spread, 2 * spread[4])
+    return (spread > 0) * reciprocal(limit * root(((spread * reciprocal(limit)) ** 2).mean()))
+
+
+def _have_length_one(X: Rows) -> Bool[Array, ""]:
+    """Whether all rows do, apart from empty ones."""
+    squared = squared_distances_to(X, jnp.zeros(X.shape[1], X.dtype))
+    return ((jnp.abs(squared - 1) < 1e-2) | (squared == 0)).all()
 
 
 def _word_weights(density: Array, n: Array | int, sizes: Array) -> Float[Array, "d"]:

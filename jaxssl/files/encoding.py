@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from jaxssl.files.registry import known_class
 from jaxssl.methods.models import without_by_products
+from jaxssl.numerics.records import with_named_status
 
 
 class NotSaved:
@@ -97,7 +98,7 @@ def decode(node: Any, arrays: Mapping[str, np.ndarray]) -> Any:
         case {"record": "TableModel", "fields": fields} if "encoder" not in fields:
             return _upgraded_table(fields, arrays)
         case {"record": name, "fields": fields}:
-            return _known(name)(**each(fields))
+            return with_named_status(_known(name)(**each(fields)))
         case {"estimator": name, "settings": settings, "state": state}:
             _upgrade(settings, state)
             estimator = _known(name)(**each(settings))

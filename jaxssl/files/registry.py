@@ -8,7 +8,7 @@ _HOMES = {
     "estimators.auto_report": "Report",
     "estimators.elm": "ELMClassifier ELMRegressor",
     "estimators.encoder": "TableEncoder",
-    "estimators.graph_rivals": "GCN LDS Poisson",
+    "estimators.graph_rivals": "GAT GCN LDS Poisson",
     "estimators.kernel": "LapRLS LapSVM TSVM",
     "estimators.metric": "RS3ML",
     "estimators.metric_rivals": "KernelA KernelBeta LMNN LRML S3ML SDA",

@@ -13,12 +13,14 @@ from jaxssl.graphs.neighbors import Neighbors, NeighborSearch, nearest_neighbors
 from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.compiled import is_concrete, jit
 from jaxssl.numerics.linalg import Number, matmul
+from jaxssl.numerics.records import brief
 from jaxssl.numerics.rows import Mask, Rows, real_edges
 from jaxssl.numerics.sparse import SparseMatrix, from_entries
 
 Weighting = Literal["binary", "heat", "local"]
 
 
+@brief
 class Laplacian(NamedTuple):
     """The graph Laplacian L = diag(diagonal) − affinity, which `apply_laplacian` multiplies by.
 

@@ -14,6 +14,7 @@ from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.distances import smallest
 from jaxssl.numerics.linalg import inner, matmul, root
+from jaxssl.numerics.records import brief
 from jaxssl.numerics.rows import (
     Mask,
     Rows,
@@ -35,6 +36,7 @@ _FAR = 1e30  # finite, since the selection takes differences
 _MOST_ROWS_IN_ONE_PASS = 6000
 
 
+@brief
 class Neighbors(NamedTuple):
     """Each row's nearest other rows, nearest first.
 

@@ -3,7 +3,7 @@
 import chex
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxssl.graphs.laplacian import Laplacian, apply_laplacian
 from jaxssl.graphs.neighbors import nearest_to, neighbor_count
@@ -31,7 +31,8 @@ def neighbor_scatter(
 
     W_ij = β_i S_ij, with the similarity S_ij = exp(−d_ij²/2σ²), σ = d_min + (d_max − d_min)/10, and the
     density β_i proportional to the mean of S_ij over the neighbors (Wang and Li; the division is ours).
-    We also keep σ above two thirds of the mean distance from a row to the nearest that is no copy of it.
+    We also keep σ above two thirds of the mean distance from a row to the nearest that is no near copy.
+    A row that occurs several times counts once.
 
     Up to 5,120 rows this is exact and costs O(n²d). Beyond, it costs O(nd²): i runs over 512 rows chosen by
     their content, whose neighbors are still sought among all rows; d_min is the least distance found; and
@@ -52,13 +53,12 @@ def neighbor_scatter(
     chex.assert_rank(X, 2)
     k = neighbor_count(len(X), n_neighbors)
     X = cleared(X, mask)
+    mask = _first_copies(X, mask)
     X = cleared(X - column_means(X, mask), mask)  # padding then lies at the mean, and sets no d_max
     anchors, outermost = jnp.arange(len(X)), X
     if len(X) > EXACT_ROWS:
         ranks = jnp.stack([row_keys(X, mask), (X * X).sum(1) / radius(X, mask) ** 2]).astype(jnp.float32)
-        anchors, far_rows = jax.lax.top_k(
-            ranks if mask is None else jnp.where(mask, ranks, -2), _SAMPLED_ROWS
-        )[1]
+        anchors, far_rows = jax.lax.top_k(jnp.where(mask, ranks, -2), _SAMPLED_ROWS)[1]
         outermost = X[far_rows]
     indices, distances = nearest_to(X, anchors, k, mask)
     listed, d_max = indices >= 0, root(squared_distances(outermost, outermost).max())
@@ -75,6 +75,14 @@ def neighbor_scatter(
     logs = use_similarity * log_similarity + use_density * log_density
     weights = jax.nn.softmax(logs, axis=None, where=listed)
     return pair_scatter(X, weights, indices, anchors if len(X) > EXACT_ROWS else None)
+
+
+def _first_copies(X: Float[Array, "n d"], mask: Mask) -> Bool[Array, "n"]:
+    """The real rows, with one of each set of equal ones. Copies would be each other's only neighbors."""
+    real = jnp.ones(len(X), bool) if mask is None else mask
+    order = jnp.argsort(jnp.where(real, row_keys(X, mask), 2))
+    repeats = (X[order[1:]] == X[order[:-1]]).all(1)
+    return real & ~jnp.zeros_like(real).at[order[1:]].set(repeats)
 
 
 @jit

@@ -34,10 +34,10 @@ def fit_elm(
     C: Number = 1.0,
     weight_scale: Number = 1.0,
     mask: Mask = None,
+    feature_map: Callable | None = None,
     *,
     n_hidden: int = 1000,
     activation: Activation = "sigmoid",
-    feature_map: Callable | None = None,
     standardize: Standardize = "auto",
     balanced: bool = False,
     fit_intercept: bool = False,
@@ -59,8 +59,10 @@ def fit_elm(
         activation: The kind of unit: "sigmoid", "gaussian", "tanh", "relu", "fourier", "broad" for the broad
             learning system's layer, or any JAX function of one number.
         feature_map: A JAX function from scaled rows to their features, to use in place of the hidden layer.
-        standardize: True gives every column variance one. "auto" does too, but does not magnify columns that
-            are mostly zero. False keeps the columns' relative scales, which suits pixels and embeddings.
+            It may be a pytree, such as a `Partial` or an equinox module, and `grad` reaches its arrays.
+        standardize: True gives every column variance one. False keeps the columns' relative scales, which
+            suits pixels. "auto" is like True, except on sparse columns and principal components; see
+            `fit_scaler`.
         balanced: Whether to divide each row's weight by the number of labels in its class, as SS-ELM does.
         fit_intercept: Whether to fit the targets less their mean, so that their origin does not matter.
         path: Whether to solve by an eigendecomposition. One fit is then slower, but under `vmap` all values
@@ -88,7 +90,14 @@ def fit_elm(
         summary, solution = _summarize_and_solve(H, targets, C)
         fit = read_solution(H, targets, solution)
     return ELMModel(
-        scaler, layer, fit.coef, targets.mean, *fit[1:], summary=summary and (summary, targets.mean)
+        scaler=scaler,
+        layer=layer,
+        coef=fit.coef,
+        intercept=targets.mean,
+        status=fit.status,
+        fitted=fit.fitted,
+        held_out=fit.held_out,
+        summary=summary and (summary, targets.mean),
     )
 
 

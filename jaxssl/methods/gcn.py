@@ -10,8 +10,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import optax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxssl.features.labels import Labels
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
@@ -19,10 +18,11 @@ from jaxssl.graphs.laplacian import Weighting, graph_of_rows
 from jaxssl.graphs.neighbors import NeighborSearch
 from jaxssl.graphs.propagation import convolution
 from jaxssl.methods.checks import fit_function
+from jaxssl.methods.networks import Nodes, as_nodes, glorot, train
 from jaxssl.methods.stored import StoredScores
 from jaxssl.numerics.compiled import jit
-from jaxssl.numerics.linalg import Number, matmul, reciprocal
-from jaxssl.numerics.rows import Mask, Rows, column_means, radius, real_edges, row_keys, times
+from jaxssl.numerics.linalg import Number, matmul
+from jaxssl.numerics.rows import Mask, Rows, real_edges
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.numerics.status import flag_not_finite
 
@@ -65,8 +65,9 @@ def fit_gcn(
             `fit_rs3ml`; the estimator takes a learner, such as `RS3ML()`, and fits it first.
         n_hidden: The number of hidden units, h.
         n_steps: How many steps Adam takes.
-        standardize: True gives every column variance one. "auto" does too, but does not magnify columns that
-            are mostly zero. False keeps the columns' relative scales, which suits pixels and embeddings.
+        standardize: True gives every column variance one. False keeps the columns' relative scales, which
+            suits pixels. "auto" is like True, except on sparse columns and principal components; see
+            `fit_scaler`.
         n_neighbors: How many nearest rows each row is joined to.
         weighting: The weights of the edges: "binary", "heat" or "local"; see `neighbor_graph`.
         neighbor_search: "exact", "approximate", or "auto", which is exact while that takes a few seconds.
@@ -80,88 +81,40 @@ def fit_gcn(
     """
     scaler = fit_scaler(X, mask, standardize=standardize)
     Z = scale(scaler, X, mask)
-    graph = graph or graph_of_rows(Z, metric and metric(X), mask, n_neighbors, weighting, neighbor_search)
-    documents, settings = scaler.unit_rows, (dropout, weight_decay, learning_rate, n_steps)
-    inputs, mean, ranks = _inputs(Z, documents, mask)
-    P, status = _train(key, inputs, mean, ranks, documents, graph, labels, mask, *settings, n_hidden=n_hidden)
-    return StoredScores(scaler, Z, mask, P, status, P, graph)
-
-
-@jit
-def _inputs(
-    Z: Rows, documents: Bool[Array, ""] | None, mask: Mask
-) -> tuple[Rows, Float[Array, "d"], Int[Array, "n"]]:
-    """The network's rows, their mean, and ranks that name the rows by their content, for the dropout."""
-    sums = Z.with_values(abs(Z.values)).row_sums() if isinstance(Z, SparseMatrix) else abs(Z).sum(1)
-    factors = reciprocal(jnp.where(False if documents is None else documents, sums, radius(Z, mask)))
-    X = _scaled_entries(Z, lambda rows, _: factors[rows])
-    keys = jnp.where(True if mask is None else mask, row_keys(Z, mask), 2)
-    return X, column_means(X, mask), jnp.searchsorted(jnp.sort(keys), keys)
+    W = graph or graph_of_rows(Z, metric and metric(X), mask, n_neighbors, weighting, neighbor_search)
+    nodes = as_nodes(Z, scaler.unit_rows, mask)
+    settings = dropout, weight_decay, learning_rate, n_steps
+    P = _train(key, nodes, real_edges(W, mask), labels, *settings, n_hidden=n_hidden)
+    return StoredScores(scaler, Z, mask, P, flag_not_finite(P), fitted=P, graph=W)
 
 
 @jit
 def _train(
     key: PRNGKeyArray,
-    X: Rows,
-    mean: Float[Array, "d"],
-    ranks: Int[Array, "n"],
-    documents: Bool[Array, ""] | None,
+    nodes: Nodes,
     W: SparseMatrix,
     labels: Labels,
-    mask: Mask,
     dropout: Number,
     weight_decay: Number,
     learning_rate: Number,
     n_steps: int,
     *,
     n_hidden: int,
-) -> tuple[Float[Array, "n c"], Int[Array, ""]]:
-    seeds, optimizer = jax.random.bits(key, (4,), jnp.uint32), optax.adam(learning_rate)
-    convolve = convolution(real_edges(W, mask))
-
-    def drop(F: Rows, rate: Number, *draw: Array) -> Rows:
-        rate = jnp.asarray(rate, X.dtype)
-        return _scaled_entries(F, lambda i, j: (_uniform(*draw, ranks[i], j) >= rate) / (1 - rate))
+) -> Float[Array, "n c"]:
+    seeds = jax.random.bits(key, (4,), jnp.uint32)
+    convolve = convolution(W)
 
     def logits(weights: tuple, rate: Number, step: Array) -> Array:
         W0, bias, W1 = weights
-        # Only in documents does zero mean that something is absent. Other rows lose their origin instead.
-        kept = X if documents is None else drop(X, rate * documents, seeds[2], step)
-        offset = jnp.where(False if documents is None else documents, 0, bias - matmul(mean, W0))
-        hidden = jax.nn.relu(convolve(times(kept, W0) + offset))
-        return convolve(times(drop(hidden, rate, seeds[3], step), W1))
+        hidden = jax.nn.relu(convolve(nodes.first_layer(W0, bias, rate, seeds[2], step)))
+        return convolve(matmul(nodes.dropout(hidden, rate, seeds[3], step), W1))
 
-    def loss(weights: tuple, step: Array) -> Array:
-        losses = optax.softmax_cross_entropy(logits(weights, dropout, step)[labels.rows], labels.targets)
-        return losses.sum() / labels.present.sum() + weight_decay / 2 * (weights[0] ** 2).sum()
+    def penalty(weights: tuple) -> Array:
+        return weight_decay / 2 * (weights[0] ** 2).sum()
 
-    def descend(step: Array, state: tuple) -> tuple:
-        updates, moments = optimizer.update(jax.grad(loss)(state[0], step), state[1])
-        return optax.apply_updates(state[0], updates), moments
-
-    def glorot(seed: Array, inputs: int, outputs: int) -> Array:
-        draws = _uniform(seed, jnp.arange(inputs)[:, None], jnp.arange(outputs)).astype(X.dtype)
-        return (2 * draws - 1) * (6 / (inputs + outputs)) ** 0.5
-
-    d, c = X.shape[1], labels.targets.shape[1]
-    weights = glorot(seeds[0], d, n_hidden), jnp.zeros(n_hidden, X.dtype), glorot(seeds[1], n_hidden, c)
-    weights, _ = jax.lax.fori_loop(0, n_steps, descend, (weights, optimizer.init(weights)))
-    P = jax.nn.softmax(logits(weights, 0.0, jnp.array(0)))
-    return P, flag_not_finite(P)
-
-
-def _scaled_entries(X: Rows, factor: Callable[[Array, Array], Array]) -> Rows:
-    """Multiply each entry by `factor(row, column)`."""
-    if isinstance(X, SparseMatrix):
-        return X.with_values(X.values * factor(X.entry_rows, X.columns))
-    return X * factor(jnp.arange(len(X))[:, None], jnp.arange(X.shape[1]))
-
-
-def _uniform(*counters: Array) -> Array:
-    """Hash integers to [0, 1). Unlike a stream of draws, that depends on no array's shape or order."""
-    bits = jnp.uint32(0)
-    for counter in counters:
-        bits = (bits + counter.astype(jnp.uint32)) * jnp.uint32(2654435761)
-        bits = (bits ^ (bits >> 15)) * jnp.uint32(2246822519)
-        bits ^= bits >> 13
-    return (bits >> 8).astype(jnp.float32) / 2**24
+    dtype = nodes.X.dtype
+    W0 = glorot(seeds[0], nodes.X.shape[1], n_hidden, dtype)
+    W1 = glorot(seeds[1], n_hidden, labels.targets.shape[1], dtype)
+    return train(
+        logits, penalty, (W0, jnp.zeros(n_hidden, dtype), W1), labels, dropout, learning_rate, n_steps
+    )

@@ -51,8 +51,9 @@ def fit_kernel_beta(
         mask: True on the real rows. The others are padding, and change no result.
         n_components: How many of the kernel's leading eigenvectors to keep.
         n_landmarks: With more rows than this, a Nyström approximation on this many rows replaces the kernel.
-        standardize: True gives every column variance one. "auto" does too, but does not magnify columns that
-            are mostly zero. False keeps the columns' relative scales, which suits pixels and embeddings.
+        standardize: True gives every column variance one. False keeps the columns' relative scales, which
+            suits pixels. "auto" is like True, except on sparse columns and principal components; see
+            `fit_scaler`.
 
     >>> import jax.numpy as jnp
     >>> from jaxssl import class_labels, fit_kernel_beta
@@ -100,8 +101,9 @@ def fit_kernel_a(
         n_neighbors: How many neighbors each row keeps its distances to.
         n_landmarks: With more rows than this, a Nyström approximation on this many rows replaces the kernel.
         neighbor_search: "exact", "approximate", or "auto", which is exact while that takes a few seconds.
-        standardize: True gives every column variance one. "auto" does too, but does not magnify columns that
-            are mostly zero. False keeps the columns' relative scales, which suits pixels and embeddings.
+        standardize: True gives every column variance one. False keeps the columns' relative scales, which
+            suits pixels. "auto" is like True, except on sparse columns and principal components; see
+            `fit_scaler`.
 
     >>> import jax.numpy as jnp
     >>> from jaxssl import class_labels, fit_kernel_a

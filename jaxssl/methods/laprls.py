@@ -14,7 +14,7 @@ from jaxssl.graphs.laplacian import Weighting, graph_laplacian, graph_of_rows
 from jaxssl.graphs.neighbors import NeighborSearch
 from jaxssl.methods.checks import fit_function
 from jaxssl.methods.models import KernelMachine, kernel_machine
-from jaxssl.methods.sselm import smooth_fit
+from jaxssl.methods.sselm import closed_form
 from jaxssl.numerics.linalg import Number
 from jaxssl.numerics.rows import Mask, Rows
 from jaxssl.numerics.sparse import SparseMatrix
@@ -60,8 +60,9 @@ def fit_laprls(
         metric: A learned metric in which to seek the neighbors. The function takes a model, as from
             `fit_rs3ml`; the estimator takes a learner, such as `RS3ML()`, and fits it first.
         n_landmarks: With more rows than this, a Nyström approximation on this many rows replaces the kernel.
-        standardize: True gives every column variance one. "auto" does too, but does not magnify columns that
-            are mostly zero. False keeps the columns' relative scales, which suits pixels and embeddings.
+        standardize: True gives every column variance one. False keeps the columns' relative scales, which
+            suits pixels. "auto" is like True, except on sparse columns and principal components; see
+            `fit_scaler`.
         n_neighbors: How many nearest rows each row is joined to.
         weighting: The weights of the edges: "binary", "heat" or "local"; see `neighbor_graph`.
         normalize_laplacian: Whether L is D^-½ (D − W) D^-½ rather than D − W.
@@ -86,5 +87,5 @@ def fit_laprls(
     graph = graph or graph_of_rows(Z, metric and metric(X), mask, n_neighbors, weighting, neighbor_search)
     L = graph_laplacian(graph, mask, normalize_laplacian=normalize_laplacian)
     targets = prepare_targets(Z, labels, mask, leave_one_out=leave_one_out)
-    fit = smooth_fit(H, L, targets, C, lam, path, laplacian_power=laplacian_power)
-    return kernel_machine(scaler, kernel, fit.coef, targets.mean, *fit[1:], graph)
+    fit = closed_form(H, L, targets, C, lam, path, laplacian_power=laplacian_power)
+    return kernel_machine(scaler, kernel, fit.coef, targets.mean, fit.status, fit.fitted, fit.held_out, graph)

@@ -70,8 +70,9 @@ def fit_lapsvm(
         metric: A learned metric in which to seek the neighbors. The function takes a model, as from
             `fit_rs3ml`; the estimator takes a learner, such as `RS3ML()`, and fits it first.
         n_landmarks: With more rows than this, a Nyström approximation on this many rows replaces the kernel.
-        standardize: True gives every column variance one. "auto" does too, but does not magnify columns that
-            are mostly zero. False keeps the columns' relative scales, which suits pixels and embeddings.
+        standardize: True gives every column variance one. False keeps the columns' relative scales, which
+            suits pixels. "auto" is like True, except on sparse columns and principal components; see
+            `fit_scaler`.
         n_neighbors: How many nearest rows each row is joined to.
         weighting: The weights of the edges: "binary", "heat" or "local"; see `neighbor_graph`.
         normalize_laplacian: Whether L is D^-½ (D − W) D^-½ rather than D − W.
@@ -96,7 +97,7 @@ def fit_lapsvm(
     targets = prepare_targets(Z, labels, mask)
     if path:
         spectrum = factorize(H, L, laplacian_power=laplacian_power)
-        coef, status, fitted, _ = solve_on_path(H, targets, C, spectrum, lam, hinge_weights)
+        coef, status, fitted, *_ = solve_on_path(H, targets, C, spectrum, lam, hinge_weights)
     else:
         coef, status = solve_lapsvm(H, L, targets.labels, C, lam, laplacian_power=laplacian_power)
         fitted = outputs(H, coef, targets.mean)

@@ -22,6 +22,7 @@ from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.distances import smallest, squared_distances
 from jaxssl.numerics.linalg import Number, matmul, principal_axes, reciprocal, root, symmetrize
+from jaxssl.numerics.records import brief
 from jaxssl.numerics.rows import Mask, Rows, column_means, count, radius, take
 
 _NEGLIGIBLE = 0.1  # the paper's δ
@@ -40,6 +41,7 @@ class PathLandmarks(NamedTuple):
     costs: Float[Array, "m m"]
 
 
+@brief
 class PathMachine(NamedTuple):
     """A model that is linear in a row's squared ρ-path distances. Paths start with the nearest landmarks.
 
@@ -100,8 +102,9 @@ def fit_lds(
         mask: True on the real rows. The others are padding, and change no result.
         n_landmarks: The most rows to which distances are measured.
         n_components: The most coordinates. Those with negligible variance are dropped anyway.
-        standardize: True gives every column variance one. "auto" does too, but does not magnify columns that
-            are mostly zero. False keeps the columns' relative scales, which suits pixels and embeddings.
+        standardize: True gives every column variance one. False keeps the columns' relative scales, which
+            suits pixels. "auto" is like True, except on sparse columns and principal components; see
+            `fit_scaler`.
         n_neighbors: How many nearest rows each row is joined to.
         neighbor_search: "exact", "approximate", or "auto", which is exact while that takes a few seconds.
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxssl.features.labels import Labels, label_scatters
+from jaxssl.features.pairs import Pairs, mean_scatter
 from jaxssl.features.scaling import Standardize, scale
 from jaxssl.graphs.laplacian import Weighting, graph_laplacian, neighbor_graph
 from jaxssl.graphs.neighbors import NeighborSearch, nearest_neighbors
@@ -24,7 +25,7 @@ from jaxssl.numerics.rows import Mask, count
 @fit_function
 def fit_lrml(
     X: Float[Array, "n d"],
-    labels: Labels,
+    labels: Labels | Pairs,
     gamma_similar: Number = 1.0,
     gamma_dissimilar: Number = 0.1,
     ridge: Number = 0.3,
@@ -43,7 +44,7 @@ def fit_lrml(
 
     Args:
         X: The rows, n×d.
-        labels: The labeled rows, from `class_labels`.
+        labels: The labeled rows, from `class_labels`; or similar and dissimilar `Pairs`.
         gamma_similar: The weight γ_s, beside the graph's, of labeled pairs of one class.
         gamma_dissimilar: The weight γ_d of labeled pairs of different classes.
         ridge: In units of the eigenvalues' mean size. The larger it is, the nearer M is to a multiple of I.
@@ -53,7 +54,7 @@ def fit_lrml(
         normalize_laplacian: Whether L is D^-½ (D − W) D^-½ rather than D − W.
         neighbor_search: "exact", "approximate", or "auto", which is exact while that takes a few seconds.
         standardize: True poses the objective for columns of variance one, and False in your own units. "auto"
-            is like True, but does not magnify columns that are mostly zero.
+            is like True, except on sparse columns and principal components; see `fit_scaler`.
 
     >>> import jax.numpy as jnp
     >>> from jaxssl import class_labels, fit_lrml
@@ -75,9 +76,18 @@ def fit_lrml(
 
 @jit
 def _invert(
-    Z: Array, labels: Labels, rough: Array, gamma_s: Number, gamma_d: Number, ridge: Number, mask: Mask
+    Z: Array,
+    labels: Labels | Pairs,
+    rough: Array,
+    gamma_s: Number,
+    gamma_d: Number,
+    ridge: Number,
+    mask: Mask,
 ) -> Array:
-    similar, dissimilar = label_scatters(Z, labels)
+    if isinstance(labels, Pairs):
+        similar, dissimilar = (mean_scatter(Z, pairs) for pairs in labels)
+    else:
+        similar, dissimilar = label_scatters(Z, labels)
     values, vectors = lapack.eigh(rough / count(Z, mask) + gamma_s * similar - gamma_d * dissimilar)
     size = jnp.abs(values).mean()
     lifted = values - jnp.minimum(values[0], 0) + ridge * jnp.where(size > 0, size, 1)

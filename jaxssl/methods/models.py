@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
@@ -10,6 +11,7 @@ from jaxssl.features.kernels import KernelMap, dual_weights, kernel_sums
 from jaxssl.features.scaling import Scaler, Standardize, fit_scaler, require_columns, scale
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul, principal_axes, reciprocal, root
+from jaxssl.numerics.records import brief
 from jaxssl.numerics.rows import Mask, Rows, column_variances
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.numerics.status import flag_not_finite
@@ -19,6 +21,7 @@ from jaxssl.solvers.left_out import HeldOut
 _BY_PRODUCTS = ("fitted", "held_out", "graph", "summary", "solution")
 
 
+@brief
 class ELMModel(NamedTuple):
     """A hidden layer and its output weights. `model(X)` gives Hβ + intercept, rows × outputs.
 
@@ -62,6 +65,7 @@ class ELMModel(NamedTuple):
         return outputs(features(self.layer, scale(self.scaler, X), budget), self.coef, self.intercept)
 
 
+@brief
 class KernelMachine(NamedTuple):
     """A kernel model. `model(X)` gives Σ_j k(x, landmark_j)·dual_coef_j + intercept for each scaled row x.
 
@@ -112,6 +116,7 @@ def kernel_machine(scaler: Scaler, kernel: KernelMap, coef: Weights, *others: An
     return KernelMachine(scaler, kernel.landmarks, kernel.width, dual, *others)
 
 
+@brief
 class LinearMetric(NamedTuple):
     """The distance (x − x')ᵀM(x − x'). `model(X)` gives coordinates in which it is Euclidean.
 
@@ -165,11 +170,30 @@ def linear_metric(
 ) -> LinearMetric:
     """Make a model of M, which was learned on the scaled rows Z."""
     spread = root(column_variances(Z, mask))  # in these units no column's share of M is lost to rounding
-    values, axes = principal_axes(M * jnp.outer(spread, spread), len(M))
-    lengths = root(jnp.where(values > len(M) * jnp.finfo(M.dtype).eps * values[0], values, 0))
-    components = (axes * lengths).T * (jnp.diag(M) > 0) * scaler.factor * reciprocal(spread)
+    components = (
+        _factor(M * jnp.outer(spread, spread)) * (jnp.diag(M) > 0) * scaler.factor * reciprocal(spread)
+    )
     matrix = M * jnp.outer(scaler.factor, scaler.factor)
     return LinearMetric(scaler.center, components, matrix, jnp.maximum(status, flag_not_finite(M)))
+
+
+@jax.custom_jvp
+def _factor(M: Float[Array, "d d"]) -> Float[Array, "d d"]:
+    """Return L with LᵀL = M, whose rows are M's scaled eigenvectors."""
+    values, axes = principal_axes(M, len(M))
+    return (axes * root(jnp.where(values > len(M) * jnp.finfo(M.dtype).eps * values[0], values, 0))).T
+
+
+@_factor.defjvp
+def _factor_derivative(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """Eigenvectors have no derivative where M has several zero eigenvalues, but distances do.
+
+    So L moves in the way that changes LᵀL as M changes, and is not turned to keep its rows orthogonal.
+    """
+    L = _factor(*primals)
+    inverse = L * reciprocal((L**2).sum(1, keepdims=True))
+    change = matmul(inverse, *tangents)
+    return L, change - matmul(matmul(change, inverse.T), L) / 2
 
 
 def without_by_products(model: Any) -> Any:

@@ -58,8 +58,9 @@ def fit_poisson(
         mask: True on the real rows. The others are padding, and change no result.
         metric: A learned metric in which to seek the neighbors. The function takes a model, as from
             `fit_rs3ml`; the estimator takes a learner, such as `RS3ML()`, and fits it first.
-        standardize: True gives every column variance one. "auto" does too, but does not magnify columns that
-            are mostly zero. False keeps the columns' relative scales, which suits pixels and embeddings.
+        standardize: True gives every column variance one. False keeps the columns' relative scales, which
+            suits pixels. "auto" is like True, except on sparse columns and principal components; see
+            `fit_scaler`.
         n_neighbors: How many nearest rows each row is joined to.
         weighting: The weights of the edges: "binary", "heat" or "local"; see `neighbor_graph`.
         normalize_laplacian: Whether u = D^-½ L⁻ᵖ D^-½ b with the normalized L, as in the paper, rather than

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxssl.features.labels import Labels
+from jaxssl.features.pairs import Pairs
 from jaxssl.features.scaling import Standardize, scale
 from jaxssl.graphs.neighbors import Neighbors, nearest_neighbors
 from jaxssl.methods.checks import fit_function
@@ -26,7 +27,7 @@ from jaxssl.solvers.graphical_lasso import graphical_lasso
 @fit_function
 def fit_s3ml(
     X: Float[Array, "n d"],
-    labels: Labels,
+    labels: Labels | Pairs,
     beta: Number = 10.0,
     rho: Number = 0.1,
     alpha: Number = 0.5,
@@ -43,7 +44,7 @@ def fit_s3ml(
 
     Args:
         X: The rows, n×d.
-        labels: The labeled rows, from `class_labels`.
+        labels: The labeled rows, from `class_labels`; or similar and dissimilar `Pairs`.
         beta: The weight β of the spread pairs, beside the prior M = I.
         rho: The weight ρ of the L1 penalty.
         alpha: The share α of a pair's affinity that spreads to its neighbors.
@@ -51,7 +52,7 @@ def fit_s3ml(
         mask: True on the real rows. The others are padding, and change no result.
         n_neighbors: How many nearest rows each row is joined to.
         standardize: True poses the objective for columns of variance one, and False in your own units. "auto"
-            is like True, but does not magnify columns that are mostly zero.
+            is like True, except on sparse columns and principal components; see `fit_scaler`.
 
     >>> import jax.numpy as jnp
     >>> from jaxssl import class_labels, fit_s3ml
@@ -81,13 +82,24 @@ def _propagator(neighbors: Neighbors, alpha: Number) -> Float[Array, "n n"]:
 
 @jit
 def _solve(
-    X: Array, labels: Labels, propagator: Array, beta: Number, rho: Number, theta: Number, mask: Mask
+    X: Array, labels: Labels | Pairs, propagator: Array, beta: Number, rho: Number, theta: Number, mask: Mask
 ) -> tuple[Float[Array, "d d"], Int[Array, ""]]:
-    pairs = labels.present[:, None] & labels.present & (labels.rows[:, None] != labels.rows)
-    signs = jnp.where(pairs, jnp.where(labels.classes[:, None] == labels.classes, 1, -1), 0).astype(X.dtype)
-    W = symmetrize(propagator.at[:, labels.rows].add(matmul(propagator[:, labels.rows], signs)))
+    rows, signs = _signs(labels, len(X))
+    W = symmetrize(propagator.at[:, rows].add(matmul(propagator[:, rows], signs.astype(X.dtype))))
     W = jnp.where(jnp.abs(W) < theta, 0, W)
     scatter = symmetrize(matmul(X.T, W.sum(1)[:, None] * X - matmul(W, X))) / count(X, mask)
     lift = jnp.maximum(-lapack.eigvalsh(scatter)[0], 0)
     M, status = graphical_lasso(beta * scatter + (1 + beta * lift) * jnp.eye(X.shape[1], dtype=X.dtype), rho)
-    return M, jnp.maximum(status, flag_not_finite(labels.weights))
+    return M, jnp.maximum(status, flag_not_finite(labels))
+
+
+def _signs(labels: Labels | Pairs, n: int) -> tuple[Int[Array, "l"], Int[Array, "l l"]]:
+    """Some rows, and W⁰ − I among them: 1 for a similar pair, −1 for a dissimilar one, and otherwise 0."""
+    if isinstance(labels, Labels):
+        both = labels.present[:, None] & labels.present & (labels.rows[:, None] != labels.rows)
+        return labels.rows, both * jnp.where(labels.classes[:, None] == labels.classes, 1, -1)
+    ends = jnp.concatenate(labels)
+    rows, places = jnp.unique(ends, return_inverse=True, size=min(ends.size, n + 1), fill_value=-1)
+    given = jnp.where(jnp.arange(len(ends)) < len(labels.similar), 1, -1) * (ends[:, 0] >= 0)
+    signs = jnp.zeros((len(rows), len(rows)), int).at[places[:, 0], places[:, 1]].add(given)
+    return rows, jnp.sign(signs + signs.T)

@@ -5,9 +5,12 @@ should fit the labels Y and change little along the graph's edges:
 
     minimize  ½‖β‖² + ½‖Λ^½(Y − Hβ)‖² + (lam/2) tr(βᵀHᵀLᵖHβ)
 
-Λ is diagonal. It is zero on unlabeled rows, and elsewhere C times the label's weight.
+Λ is diagonal. It is zero on unlabeled rows, and elsewhere C times the label's weight. The minimum is at
+
+    β = (I + HᵀΛH + lam HᵀLᵖH)⁻¹ HᵀΛY,   or, with fewer rows than units,   β = Hᵀ (I + (Λ + lam Lᵖ) HHᵀ)⁻¹ ΛY
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -37,7 +40,7 @@ from jaxssl.graphs.neighbors import NeighborSearch
 from jaxssl.methods.checks import fit_function
 from jaxssl.methods.elm import solve_elm
 from jaxssl.methods.models import ELMModel
-from jaxssl.methods.sselm_defaults import USUAL_C, USUAL_LAM, choose_fit, labels_to_test
+from jaxssl.methods.sselm_defaults import USUAL_C, USUAL_LAM, choose_fit
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import Number
@@ -62,10 +65,10 @@ def fit_sselm(
     graph: SparseMatrix | None = None,
     mask: Mask = None,
     metric: Callable | None = None,
+    feature_map: Callable | None = None,
     *,
     n_hidden: int = 1000,
     activation: Activation = "sigmoid",
-    feature_map: Callable | None = None,
     standardize: Standardize = "auto",
     n_neighbors: int = 10,
     weighting: Weighting = "local",
@@ -102,8 +105,10 @@ def fit_sselm(
         activation: The kind of unit: "sigmoid", "gaussian", "tanh", "relu", "fourier", "broad" for the broad
             learning system's layer, or any JAX function of one number.
         feature_map: A JAX function from scaled rows to their features, to use in place of the hidden layer.
-        standardize: True gives every column variance one. "auto" does too, but does not magnify columns that
-            are mostly zero. False keeps the columns' relative scales, which suits pixels and embeddings.
+            It may be a pytree, such as a `Partial` or an equinox module, and `grad` reaches its arrays.
+        standardize: True gives every column variance one. False keeps the columns' relative scales, which
+            suits pixels. "auto" is like True, except on sparse columns and principal components; see
+            `fit_scaler`.
         n_neighbors: How many nearest rows each row is joined to.
         weighting: The weights of the edges: "binary", "heat" or "local"; see `neighbor_graph`.
         normalize_laplacian: Whether L is D^-½ (D − W) D^-½ rather than D − W.
@@ -112,7 +117,8 @@ def fit_sselm(
         fit_intercept: Whether to fit the targets less their mean, so that their origin does not matter.
         memory_budget: The most bytes of H to store at once. Beyond that, H is recomputed in pieces.
         path: Whether to solve by eigendecompositions. One fit is then slower, but under `vmap` all values of
-            C and lam and all labels share the dearest one. Only C can then be differentiated.
+            C and lam and all sets of labels share the h×h one, which is the expensive one. Only C can then
+            be differentiated.
         leave_one_out: Whether the model's `left_out` holds each labeled row's output from a fit without its
             label. A number asks that for at most so many labels, which is cheaper.
 
@@ -123,32 +129,47 @@ def fit_sselm(
     >>> fit_sselm(jax.random.key(0), X, labels, n_hidden=20, n_neighbors=1)(X).argmax(1).tolist()
     [0, 0, 1, 1]
     """
+    # 1. Scale the columns.
     scaler = fit_scaler(X, mask, standardize=standardize)
     Z = scale(scaler, X, mask)
+    # 2. Join each row to its nearest neighbors, unless a graph W is given.
     W = graph or graph_of_rows(Z, metric and metric(X), mask, n_neighbors, weighting, neighbor_search)
+    # 3. The graph's Laplacian: L = D − W, or D^-½ (D − W) D^-½.
     L = graph_laplacian(W, mask, normalize_laplacian=normalize_laplacian)
+    # 4. Random hidden features: H = g(ZA + b).
     layer = hidden_layer(key, Z, weight_scale, mask, n_hidden, activation, feature_map)
-    H = features(layer, Z, memory_budget)  # after the search, whose memory it can then reuse
-
-    choosing = C is None and lam is None and metric is None  # a metric has seen the labels that would choose
-    tested = labels_to_test(leave_one_out) if choosing else leave_one_out
-    targets = prepare_targets(Z, labels, mask, fit_intercept=fit_intercept, leave_one_out=tested)
-    C, lam, chosen = USUAL_C if C is None else C, USUAL_LAM if lam is None else lam, None
-    fit = smooth_fit(
-        H,
-        L,
-        targets,
-        C,
-        lam,
-        path and not choosing,
-        laplacian_power=laplacian_power,
-        memory_budget=memory_budget,
+    H = features(layer, Z, memory_budget)
+    # 5. The closed form: β = (I + HᵀΛH + lam HᵀLᵖH)⁻¹ HᵀΛY.
+    targets = prepare_targets(Z, labels, mask, fit_intercept=fit_intercept, leave_one_out=leave_one_out)
+    solve = functools.partial(closed_form, H, L, laplacian_power=laplacian_power, memory_budget=memory_budget)
+    if C is None and lam is None and metric is None:
+        fit = choose_fit(solve, H, LazyFeatures(layer, Z), targets, graph, mask, leave_one_out)
+    else:
+        fit = solve(targets, USUAL_C if C is None else C, USUAL_LAM if lam is None else lam, path)
+    return ELMModel(
+        scaler=scaler,
+        layer=layer,
+        coef=fit.coef,
+        intercept=targets.mean,
+        status=fit.status,
+        fitted=fit.fitted,
+        held_out=fit.held_out,
+        graph=W,
+        summary=fit.choice,
     )
-    if choosing:
-        fit, chosen = choose_fit(
-            fit, H, LazyFeatures(layer, Z), targets, graph, mask, nested=leave_one_out is True
-        )
-    return ELMModel(scaler, layer, fit.coef, targets.mean, *fit[1:], W, chosen)
+
+
+def closed_form(
+    H: Features, L: Laplacian, targets: Targets, C: Number, lam: Number, path: bool = False, **sizes: Any
+) -> Fit:
+    """Find β and the outputs Hβ, by `solve_sselm` or, with the same result, on the path of a sweep.
+
+    `sizes` are the keyword settings of both.
+    """
+    if path:
+        return solve_on_path(H, targets, C, factorize(H, L, **sizes), lam)
+    fit = read_solution(H, targets, solve_sselm(H, L, targets.labels, C, lam, **sizes))
+    return fit._replace(fitted=outputs(H, fit.coef, targets.mean))
 
 
 def solve_sselm(
@@ -228,13 +249,3 @@ def _solve(
     fit, cross = label_moments(H, labels)
     parts = None if H.dtype == jnp.float64 else (H, weigh, on_all_rows(labels.weighted_targets))
     return solve_in_features(C * fit + lam * rough, C * cross, parts)
-
-
-def smooth_fit(
-    H: Features, L: Laplacian, targets: Targets, C: Number, lam: Number, path: bool, **sizes: Any
-) -> Fit:
-    """Solve directly or on the path, with the same result. `sizes` are the keyword settings of both."""
-    if path:
-        return solve_on_path(H, targets, C, factorize(H, L, **sizes), lam)
-    fit = read_solution(H, targets, solve_sselm(H, L, targets.labels, C, lam, **sizes))
-    return fit._replace(fitted=outputs(H, fit.coef, targets.mean))

@@ -5,6 +5,7 @@ own graph, such as citations, may join rows whose features are unlike. No functi
 such a graph closely, so a third candidate learns from features that are propagated over it.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -20,7 +21,7 @@ from jaxssl.numerics.linalg import ROWS_PER_PRODUCT, gram, matmul, reciprocal
 from jaxssl.numerics.rows import Mask, column_means
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.numerics.status import usable
-from jaxssl.solvers.left_out import Fit, HeldOut, Targets, read_solution, with_outputs
+from jaxssl.solvers.left_out import Fit, HeldOut, Targets, read_solution, with_outputs, with_probes_for
 from jaxssl.solvers.ridge import solve_in_features
 
 USUAL_C, USUAL_LAM = 1e4, 100.0
@@ -36,12 +37,24 @@ class Choice(NamedTuple):
     propagated: Bool[Array, ""]
 
 
-def labels_to_test(leave_one_out: bool | int) -> bool | int:
-    return leave_one_out is True or max(leave_one_out, _JUDGES)
+def choose_fit(
+    solve: Callable[[Targets, float, float], Fit],
+    H: Features,
+    lazy: LazyFeatures,
+    targets: Targets,
+    graph: SparseMatrix | None,
+    mask: Mask,
+    leave_one_out: bool | int,
+) -> Fit:
+    """Let the labels choose between `solve(targets, C, lam)` at the usual settings and its rivals."""
+    if leave_one_out is not True and leave_one_out < _JUDGES:
+        targets = with_probes_for(targets, lazy.X, mask, _JUDGES)
+    smooth = solve(targets, USUAL_C, USUAL_LAM)
+    return _best_candidate(smooth, H, lazy, targets, graph, mask, nested=leave_one_out is True)
 
 
 @jit
-def choose_fit(
+def _best_candidate(
     smooth: Fit,
     H: Features,
     lazy: LazyFeatures,
@@ -50,7 +63,7 @@ def choose_fit(
     mask: Mask,
     *,
     nested: bool,
-) -> tuple[Fit, Choice]:
+) -> Fit:
     """Return the candidate whose held-out outputs explain most of the labels.
 
     If `nested`, each label's held-out output is that of the candidate which the other labels choose.
@@ -71,7 +84,7 @@ def choose_fit(
         own = held.outputs[by_others, jnp.arange(len(by_others))]
         fit = fit._replace(held_out=with_outputs(fit.held_out, targets, own))
     choice = Choice(jnp.where(best == 0, USUAL_C, C), USUAL_LAM * (best == 0), best == 2)
-    return fit, choice
+    return fit._replace(choice=choice)
 
 
 def _explained(scores: Float[Array, "... k c"], targets: Float[Array, "k c"], counted: Array) -> Array:

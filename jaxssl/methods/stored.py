@@ -10,6 +10,7 @@ from jaxssl.numerics.blocks import block_size, map_blocks
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.distances import smallest
 from jaxssl.numerics.linalg import matmul, reciprocal, root
+from jaxssl.numerics.records import brief
 from jaxssl.numerics.rows import Mask, Rows, squared_distances_to, take, times
 from jaxssl.numerics.sparse import SparseMatrix
 
@@ -18,6 +19,7 @@ _TIE = 1e-8
 _FAR = 1e30  # finite, since the selection takes differences
 
 
+@brief
 class StoredScores(NamedTuple):
     """Rows and their scores. `model(X)` averages the scores of the five nearest, by inverse distance.
 

@@ -53,8 +53,9 @@ def fit_tsvm(
             from their mean.
         mask: True on the real rows. The others are padding, and change no result.
         n_landmarks: With more rows than this, a Nyström approximation on this many rows replaces the kernel.
-        standardize: True gives every column variance one. "auto" does too, but does not magnify columns that
-            are mostly zero. False keeps the columns' relative scales, which suits pixels and embeddings.
+        standardize: True gives every column variance one. False keeps the columns' relative scales, which
+            suits pixels. "auto" is like True, except on sparse columns and principal components; see
+            `fit_scaler`.
 
     >>> import jax.numpy as jnp
     >>> from jaxssl import class_labels, fit_tsvm

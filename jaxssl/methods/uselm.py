@@ -63,8 +63,9 @@ def fit_uselm(
         n_hidden: The number of hidden units, h.
         activation: The kind of unit: "sigmoid", "gaussian", "tanh", "relu", "fourier", "broad" for the broad
             learning system's layer, or any JAX function of one number.
-        standardize: True gives every column variance one. "auto" does too, but does not magnify columns that
-            are mostly zero. False keeps the columns' relative scales, which suits pixels and embeddings.
+        standardize: True gives every column variance one. False keeps the columns' relative scales, which
+            suits pixels. "auto" is like True, except on sparse columns and principal components; see
+            `fit_scaler`.
         n_neighbors: How many nearest rows each row is joined to.
         weighting: The weights of the edges: "binary", "heat" or "local"; see `neighbor_graph`.
         normalize_laplacian: Whether L is D^-½ (D − W) D^-½ rather than D − W.

@@ -21,6 +21,12 @@ def part_of(jaxpr: Jaxpr, inputs: list[Var], equations: list[JaxprEqn], outputs:
     return Jaxpr([], inputs, outputs, equations, effects, about)
 
 
+def without_constants(jaxpr: Jaxpr) -> Jaxpr:
+    """The same function, which takes the arrays that it had closed over as its first inputs."""
+    inputs, about = [*jaxpr.constvars, *jaxpr.invars], jaxpr.debug_info.with_unknown_names()
+    return Jaxpr([], inputs, jaxpr.outvars, jaxpr.eqns, jaxpr.effects, about)
+
+
 def serialize(compiled: jax.stages.Compiled) -> tuple:
     """Machine code in a form that can be pickled."""
     from jax.experimental import serialize_executable

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxssl.numerics import blocks
 from jaxssl.numerics.compiled import is_concrete
+from jaxssl.numerics.records import brief
 from jaxssl.numerics.sizes import round_up
 
 _ENTRIES_PER_STEP = 4
@@ -18,6 +19,7 @@ _FEW_ROWS = 1024  # below this, ordering the rows takes longer to compile than i
 _ROWS_PER_BLOCK = 256
 
 
+@brief
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class SparseMatrix:
@@ -48,6 +50,13 @@ class SparseMatrix:
         spare = (0, round_up(A.nnz, per_doubling=2) - A.nnz)
         return cls(A.indptr, np.pad(A.indices, spare), np.pad(A.data, spare), A.shape[1])  # type: ignore[arg-type]
 
+    def to_scipy(self) -> Any:
+        """Return the same matrix as a SciPy CSR array."""
+        import scipy.sparse  # slow to import, and the methods don't need it
+
+        values, columns, pointers = map(np.array, (self.values, self.columns, self.pointers))
+        return scipy.sparse.csr_array((values[: pointers[-1]], columns[: pointers[-1]], pointers), self.shape)
+
     def __len__(self) -> int:
         return self.pointers.shape[0] - 1
 
@@ -67,10 +76,12 @@ class SparseMatrix:
 
     @property
     def entry_rows(self) -> Int[Array, "entries"]:
+        """The row of each entry, as `columns` holds its column."""
         starts = jnp.zeros_like(self.columns).at[self.pointers[1:-1]].add(1, mode="drop")
         return jnp.cumsum(starts, dtype=starts.dtype)
 
     def with_values(self, values: Float[Array, "entries"]) -> "SparseMatrix":
+        """The same entries with other values. Multiply the old ones, so that the spare entries stay zero."""
         return dataclasses.replace(self, values=values)
 
     def row_sums(self) -> Float[Array, "n"]:

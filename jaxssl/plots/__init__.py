@@ -1,7 +1,7 @@
-"""Plots of sweeps and of fitted models. Each draws on the axes `ax`, or on new ones, and returns them."""
+"""Plots of sweeps and of fitted models. All but `panels` draw on the axes `ax`, or on new ones."""
 
 from jaxssl.plots.fitted import convergence, embedding, learned_metric
-from jaxssl.plots.sweeps import grid_heatmap, learning_curve, method_comparison
+from jaxssl.plots.sweeps import grid_heatmap, learning_curve, method_comparison, panels
 
 __all__ = [
     "convergence",
@@ -10,4 +10,5 @@ __all__ = [
     "learned_metric",
     "learning_curve",
     "method_comparison",
+    "panels",
 ]

@@ -1,17 +1,26 @@
 """Plots of errors: the variables of a `sweep` result, or plain arrays."""
 
+import math
 from collections.abc import Mapping
+from typing import Any
 
+import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from jaxssl.plots.style import HATCHES, MARKERS, axes_or_new, readable, styles
+from jaxssl.sweeps.scores import higher_is_better
 from jaxssl.sweeps.splits import COUNTS
 
 Errors = xr.DataArray | Mapping[str, ArrayLike]
 """An array with a dimension "method", or a mapping from each method's name to its errors."""
+_MOST_COLUMNS = 4
+_MOST_TICKS = 5
+_SMALL_PRINT: Any = {"font.size": 8, "axes.titlesize": 9, "lines.markersize": 3.5, "lines.linewidth": 1.2}
 
 
 def grid_heatmap(
@@ -19,7 +28,7 @@ def grid_heatmap(
 ) -> Axes:
     """Draw the mean error over the settings `x` and `y`, by default the last two dimensions besides "split".
 
-    The other dimensions are averaged. A star marks the lowest cell; a cell with a failed fit is blank.
+    The other dimensions are averaged. A star marks the best cell; a cell with a failed fit is blank.
 
     Args:
         errors: One variable of a sweep's result.
@@ -42,7 +51,7 @@ def grid_heatmap(
     image = ax.imshow(mean, cmap="viridis", origin="lower", aspect="auto")
     ax.figure.colorbar(image, ax=ax, label=_quantity(errors))
     if mean.notnull().any():
-        row, column = np.unravel_index(np.nanargmin(mean), mean.shape)
+        row, column = np.unravel_index(np.nanargmin(-mean if higher_is_better(errors) else mean), mean.shape)
         ax.plot(column, row, "*", color="white", markeredgecolor="black", markersize=13)
     for axis, dim in ((ax.xaxis, x), (ax.yaxis, y)):
         ticks = range(0, mean.sizes[dim], -(-mean.sizes[dim] // 7))
@@ -80,7 +89,7 @@ def learning_curve(errors: Errors, x: str | ArrayLike | None = None, *, ax: Axes
         ax.plot(positions, mean, color=color, marker=marker, label=name)
         ax.fill_between(positions, mean - spread, mean + spread, color=color, alpha=0.15, linewidth=0)
         ax.set(xlabel=readable(x) if isinstance(x, str) else "rows", ylabel=_quantity(values))
-    ax.legend(frameon=False)
+    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 
@@ -118,6 +127,64 @@ def method_comparison(errors: Errors, group: str | None = None, *, ax: Axes | No
     else:
         ax.set_xticks(range(len(methods)), list(methods))
     return ax
+
+
+def panels(errors: xr.DataArray, *, width: float = 7.0, columns: int | None = None) -> Figure:
+    """Draw a figure for a paper: a panel for each data set, in percent, above one legend.
+
+    A panel holds the learning curves if there are several counts of labels, and otherwise the methods' bars.
+    Values that are not shares, such as an RMSE, keep their unit.
+
+    Args:
+        errors: What `collect_errors` returned, for an error or any score.
+        width: The figure's width in inches.
+        columns: The most panels side by side. By default they go in even rows of up to four.
+
+    >>> names = {"dataset": ["iris", "wine"], "method": ["ELM", "SVM"]}
+    >>> errors = xr.DataArray([[0.3, 0.2], [0.1, 0.2]], names)
+    >>> [panel.get_title() for panel in panels(errors).axes]
+    ['iris', 'wine']
+    """
+    if not isinstance(errors, xr.DataArray):
+        raise TypeError("panels takes the array that jaxssl.collect_errors(results) returns.")
+    percent = errors.attrs.get("is_share", bool(errors.min() >= 0 and errors.max() <= 1))
+    quantity = _quantity(errors) + " (%)" * percent
+    errors = errors if "dataset" in errors.dims else errors.expand_dims(dataset=[""])
+    count = errors.sizes["dataset"]
+    rows = math.ceil(count / (columns or _MOST_COLUMNS))
+    columns = math.ceil(count / rows)
+    has_curves = any(errors.sizes.get(name, 1) > 1 for name in COUNTS)
+    with plt.rc_context(_SMALL_PRINT):
+        figure = plt.figure(
+            figsize=(width, rows * min(0.9 * width / columns + 0.3, 2.6) + 0.4), layout="constrained"
+        )
+        for i, name in enumerate(errors["dataset"].values):
+            ax = figure.add_subplot(rows, columns, i + 1)
+            values = errors.isel(dataset=i) * (100 if percent else 1)
+            if has_curves:
+                learning_curve(_swept_counts(values), ax=ax).get_legend().remove()  # type: ignore[union-attr]
+                if len(ax.get_xticks()) > _MOST_TICKS:
+                    ax.xaxis.set_major_locator(MaxNLocator(_MOST_TICKS - 1, integer=True))
+            else:
+                method_comparison(values, ax=ax).set(xticks=[], xlabel="")
+            ax.set(title=str(name), ylabel=quantity if i % columns == 0 else "")
+        handles, names = ax.get_legend_handles_labels()
+        fitting = int(width / (0.6 + 0.07 * max(map(len, names))))  # inches for a handle and for a letter
+        legend_rows = math.ceil(len(names) / max(fitting, 1))
+        figure.legend(
+            handles,
+            names,
+            loc="outside lower center",
+            ncols=math.ceil(len(names) / legend_rows),
+            frameon=False,
+        )
+    return figure
+
+
+def _swept_counts(errors: xr.DataArray) -> xr.DataArray:
+    """Data sets may have different counts of labels. A count that one lacks would break its curves."""
+    (dimension,) = (name for name in COUNTS if name in errors.dims)
+    return errors.dropna(dimension, how="all")
 
 
 def _by_method(errors: Errors) -> dict[str, xr.DataArray]:

@@ -59,6 +59,14 @@ def calibrate(held_out: HeldOut) -> Calibration:
     )
 
 
+def probabilities(scores: Float[Array, "n c"], held_out: HeldOut | None = None) -> Float[Array, "n c"]:
+    """Calibrate the scores on held-out labels. With none, they are logits unless they are probabilities."""
+    if held_out is not None:
+        return calibrate(held_out)(scores)
+    sum_to_one = (scores >= 0).all(1) & (jnp.abs(scores.sum(1) - 1) < 1e-5)
+    return jnp.where(sum_to_one[:, None], scores, jax.nn.softmax(scores))
+
+
 def usual_slope(n_classes: Array | int) -> Array | float:
     return 1.65 * n_classes**0.7  # more classes share the scores' unit variance
 

@@ -1,8 +1,15 @@
-"""The hinge problem by the method of multipliers, with optax steps inside and a duality gap to stop on.
+"""RS3ML's default solver: `projected_descent` in `methods/rs3ml.py`, made faster and given a proof.
 
-A round takes a few projected gradient steps on the augmented Lagrangian, moves the multipliers of the hinge
-and of the L1 penalty, and then updates the best matrix and the lower bound. A wide table begins with the
-cheaper rounds of `factored_rounds`.
+It minimizes the same objective by the same loop, an optax step and then `project_psd`, with four changes:
+
+1. It works in whitened coordinates, so that one step size suits all directions, whatever the columns' units.
+2. It rounds off the kinks of the hinge and of the L1 penalty, so that the step size need not decay.
+3. After each round of a few steps it updates the Lagrange multipliers of those kinks, which takes back the
+   error of that rounding. This is the method of multipliers.
+4. The multipliers give a lower bound on the optimum. It stops once the objective is within `tol` of that
+   bound, and sets to zero the entries that the multipliers show to be negligible.
+
+A wide table begins with the cheaper rounds of `factored_rounds`, which need no eigendecomposition.
 """
 
 from typing import NamedTuple
@@ -35,7 +42,7 @@ _MOST_PATIENT_COLUMNS = 512
 _ROUNDS_PER_FORECAST = 5 * LEAST_ROUNDS_PER_CHECK
 _NO_DERIVATIVE = (
     "The certified solver can't be differentiated: its derivative would be that of its stopping rule. "
-    'Use minimize_psd, which can, as RS3ML does with solver="paper".'
+    'Use minimize_psd, which can, as RS3ML does with solver="projected".'
 )
 
 

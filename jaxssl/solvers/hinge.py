@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxssl.numerics import lapack
 from jaxssl.numerics.linalg import Number, matmul
+from jaxssl.numerics.records import brief
 from jaxssl.numerics.status import Status, flag, flag_not_finite
 from jaxssl.solvers.triplets import Triplets, excesses, mean_hinge, triplet_scatter
 
@@ -23,6 +24,7 @@ _WIDE_SPARSITY = 0.45  # times d, in place of _SPARSITY: a dense direction pays 
 _ZEROS_SHARE = 0.25  # the tolerances that a wide table's zeros may cost
 
 
+@brief
 class HingeProblem(NamedTuple):
     """Minimize F(M) = mean [1 + D_ij − D_ik]₊ + ⟨cost, M⟩ + sparsity·Σ_{a≠b} |M_ab| over M ⪰ 0.
 
@@ -68,6 +70,7 @@ class HingeProblem(NamedTuple):
         return total / jnp.maximum(self.triplets.size, 1)
 
 
+@brief
 class MetricSolution(NamedTuple):
     """A learned matrix, with the evidence for it.
 
@@ -75,7 +78,8 @@ class MetricSolution(NamedTuple):
         M: The matrix, in the units of the rows that the solver was given.
         objective: The objective at M.
         lower_bound: The optimum lies between this and `objective`.
-        converged: Whether `lower_bound` shows that `objective` is within the tolerance of the optimum.
+        converged: Whether `lower_bound` shows that `objective` is within the tolerance of the optimum. For
+            the "projected" solver, whether the objective had stopped changing.
         history: The objective at the start and at each check since; NaN after the last.
         steps: The number of steps taken.
         status: A `Status` code, which says how the computation ended.

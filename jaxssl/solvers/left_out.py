@@ -16,10 +16,12 @@ from jaxssl.features.hidden import Features, Weights
 from jaxssl.features.labels import Labels, unbalanced
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul, reciprocal
+from jaxssl.numerics.records import brief
 from jaxssl.numerics.rows import Mask, Rows, copy_groups, row_keys
 from jaxssl.solvers.ridge import Solution
 
 
+@brief
 class HeldOut(NamedTuple):
     """Some distinct labels, each beside what a fit without it and its copies says of its row.
 
@@ -49,6 +51,8 @@ class Fit(NamedTuple):
     status: Int[Array, ""]
     fitted: Float[Array, "n c"] | None = None
     held_out: HeldOut | None = None
+    choice: tuple | None = None
+    """The settings that the labels chose, if they were asked to."""
 
 
 @jax.tree_util.register_dataclass
@@ -90,20 +94,24 @@ def prepare_targets(
     labels = Labels(labels.rows, labels.targets.astype(X.dtype), labels.weights.astype(X.dtype))
     mean = labels.weighted_targets.sum(0) * reciprocal(labels.weights.sum()) * fit_intercept
     labels = Labels(labels.rows, labels.present[:, None] * (labels.targets - mean), labels.weights)
-    if not leave_one_out:
-        return Targets(labels, mean, fit_intercept=fit_intercept)
+    targets = Targets(labels, mean, fit_intercept=fit_intercept)
+    return with_probes_for(targets, X, mask, leave_one_out) if leave_one_out else targets
+
+
+def with_probes_for(targets: Targets, X: Rows, mask: Mask, count: bool | int) -> Targets:
+    """Prepare to leave out each of `count` distinct labels, or each of all if it is True."""
+    labels = targets.without_probes
     X, size = jax.lax.stop_gradient(X), len(labels.rows)
     labels = labels._replace(targets=jnp.pad(labels.targets, ((0, 0), (0, 1)), constant_values=1))
     first = copy_groups(X, labels.rows, labels.present, mask)
     totals = jax.ops.segment_sum(labels.weighted_targets, first, size)
     merged = Labels(labels.rows, totals * reciprocal(totals[:, -1:]), totals[:, -1])
-    # The keys lie in thin slices of the table, and their sines do not.
+    # The rows with the least keys would be alike. Hashing the keys once more gives a fair sample.
     order = jnp.argsort(jnp.where(merged.present, jnp.sin(997 * row_keys(X, mask)[labels.rows]), 2))
-    entries = order if leave_one_out is True else order[:leave_one_out]
+    entries = order if count is True else order[:count]
     place = jnp.zeros_like(order).at[order].set(jnp.arange(size))[first]
-    return Targets(
-        labels._replace(probes=(entries, merged.weights[entries])), mean, merged, place, fit_intercept
-    )
+    probed = labels._replace(probes=(entries, merged.weights[entries]))
+    return targets._replace(labels=probed, merged=merged, place=place)
 
 
 def read_solution(H: Features, targets: Targets, solution: Solution) -> Fit:

@@ -32,6 +32,7 @@ from jaxssl.graphs.laplacian import AnyLaplacian
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import Number, long_product, matmul, not_differentiable
+from jaxssl.numerics.records import brief
 from jaxssl.solvers.gram import roughness
 from jaxssl.solvers.left_out import Fit, Targets, held_out
 from jaxssl.solvers.ridge import Solution, checked
@@ -43,6 +44,7 @@ _ONLY_IN_C = (
 )
 
 
+@brief
 class Spectrum(NamedTuple):
     """HᵀLH = V diag(values) Vᵀ, on a space that holds the rows of H. `factorize` makes it.
 
@@ -60,6 +62,7 @@ class Spectrum(NamedTuple):
     vectors: Float[Array, "h r"]
 
 
+@brief
 class RidgePath(NamedTuple):
     """For any C, β = directions·diag(1/(values + 1/C))·loadingsᵀ·W^½·Y. `ridge_path` makes it.
 

@@ -9,9 +9,11 @@ import optax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxssl.numerics.linalg import project_psd, symmetrize
+from jaxssl.numerics.records import brief
 from jaxssl.numerics.status import Status, flag, flag_not_finite
 
 
+@brief
 class Descent(NamedTuple):
     """Where `minimize_psd` ended.
 

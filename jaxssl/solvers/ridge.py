@@ -11,11 +11,13 @@ from jaxssl.features.hidden import Features, outputs
 from jaxssl.numerics import lapack
 from jaxssl.numerics.blocks import sum_blocks
 from jaxssl.numerics.linalg import ROWS_PER_PRODUCT, inner, matmul
+from jaxssl.numerics.records import brief
 from jaxssl.numerics.status import Status, flag, flag_not_finite
 
 _MOST_ERROR, _CORRECTIONS = 0.005, 4
 
 
+@brief
 class Solution(NamedTuple):
     """What a solver of output weights returns.
 

@@ -9,10 +9,15 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxssl.features.labels import Labels, class_capacity
+from jaxssl.features.pairs import Pairs, differences
 from jaxssl.graphs.pairs import pair_distances, pair_scatter
 from jaxssl.numerics.compiled import is_concrete, jit
+from jaxssl.numerics.records import brief
+
+_MOST_PAIRS_MET = 512
 
 
+@brief
 class Triplets(NamedTuple):
     """Each anchor with every one of its `near` and every one of its `far`. Entries of -1 are padding.
 
@@ -88,6 +93,23 @@ def listed_triplets(triplets: Int[ArrayLike, "t 3"]) -> Triplets:
     chex.assert_shape(np.asarray(triplets), (None, 3))
     rows, positions = np.unique(triplets, return_inverse=True)
     return Triplets(rows, positions[:, 1:2], positions[:, 2:], positions[:, 0])  # type: ignore[arg-type]
+
+
+@jit
+def pair_triplets(X: Float[Array, "n d"], pairs: Pairs) -> tuple[Float[Array, "m d"], Triplets]:
+    """Pose [1 + D_ij − D_kl]₊, for similar (i, j) and dissimilar (k, l), as triplets on other points.
+
+    D_ij is the distance of x_i − x_j from the origin. So the points are the origin, which anchors every
+    triplet, and the pairs' differences. A similar pair meets every dissimilar one, or 512 of them in turn.
+    """
+    similar, dissimilar = pairs
+    points = jnp.vstack([jnp.zeros_like(X[:1]), differences(X, similar), differences(X, dissimilar)])
+    near = jnp.where(similar[:, :1] >= 0, 1 + jnp.arange(len(similar))[:, None], -1)
+    real, slots = dissimilar[:, 0] >= 0, jnp.arange(min(len(dissimilar), _MOST_PAIRS_MET))
+    turns = (jnp.arange(len(similar))[:, None] * _MOST_PAIRS_MET + slots) % jnp.maximum(real.sum(), 1)
+    met = jnp.flatnonzero(real, size=len(real))[turns]
+    far = jnp.where((slots < real.sum()) & (near >= 0), 1 + len(similar) + met, -1)
+    return points, Triplets(jnp.arange(len(points)), near, far, jnp.zeros(len(similar), int))
 
 
 @jit

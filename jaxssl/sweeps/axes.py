@@ -37,6 +37,11 @@ class _Spelled:
 
 
 def listed(grid: Mapping[str, Any]) -> dict[str, list]:
+    if not isinstance(grid, Mapping):
+        raise TypeError(
+            f"The grid must be one dict from each setting to its values; got a {type(grid).__name__}. The "
+            "result is an array over all their combinations, so sweep each grid of a list apart."
+        )
     axes = {}
     for name, values in grid.items():
         if isinstance(values, str) or not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:

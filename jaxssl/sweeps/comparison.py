@@ -9,18 +9,14 @@ import pandas as pd
 import scipy.stats
 import xarray as xr
 
+from jaxssl.sweeps.markup import as_latex, as_markdown
+from jaxssl.sweeps.scores import higher_is_better
 from jaxssl.sweeps.selection import select_best
 from jaxssl.sweeps.splits import COUNTS
 
 _FORMATS = ("dataframe", "markdown", "latex", "numbers")
+_PARTS = ("unlabeled_", "validation_", "test_", "loo_")
 _COUNT_HEADINGS = {"per_class": "{} per class", "n_labeled": "{} labeled"}
-# An underscore inside a word, and brackets that no address follows, are plain text already.
-_MARKDOWN_MARKUP = re.compile(r"[\\`*|<>&$~]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[]")
-_LATEX = str.maketrans(
-    {sign: "\\" + sign for sign in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "↓": r"$\downarrow$", "↑": r"$\uparrow$"}
-)
 
 
 def collect_errors(results: Mapping[Any, Any], error: str | None = None) -> xr.DataArray:
@@ -31,8 +27,9 @@ def collect_errors(results: Mapping[Any, Any], error: str | None = None) -> xr.D
 
     Args:
         results: What `sweep` or `select_best` returned, in a dict by method, or by data set and then method.
-        error: The variable to take. By default it is "test_error" for a data set that has test rows, and
-            otherwise "unlabeled_error".
+        error: The variable to take, such as "test_error", or a score, such as "f1_macro". A score, and by
+            default the error, is taken on the test rows of a data set that has any, and otherwise on the
+            unlabeled rows. Settings are chosen by the same score.
 
     Returns:
         The errors over "dataset" (if given), "method", "per_class" or "n_labeled" (if swept) and "split". An
@@ -62,7 +59,17 @@ def collect_errors(results: Mapping[Any, Any], error: str | None = None) -> xr.D
 
     names = {array.name for array in arrays}
     collected = stacked(lambda array: array).assign_coords(swept=stacked(xr.ones_like).notnull())
-    return collected.rename(names.pop() if len(names) == 1 else "error")
+    name = str(names.pop()) if len(names) == 1 else str(arrays[0].name).partition("_")[2]
+    tasks = {result.attrs.get("task") for sweeps in by_dataset.values() for result in sweeps.values()}
+    # A CSV file does not keep the task.
+    is_share = (
+        "regression" not in tasks and "loss" not in name and not ((collected > 1) | (collected < 0)).any()
+    )
+    collected.attrs = {
+        "better": "higher" if higher_is_better(arrays[0]) else "lower",
+        "is_share": int(is_share),
+    }
+    return collected.rename(name)
 
 
 def comparison_table(
@@ -74,13 +81,15 @@ def comparison_table(
     alpha: float = 0.05,
     percent: bool | None = None,
     digits: int | None = None,
+    label: str | None = None,
 ) -> pd.DataFrame | str:
     """Tabulate several sweeps as mean ± standard deviation over the splits, tested against a baseline.
 
     The errors are those of `collect_errors`. Each is compared with the baseline's on the same splits by a
     two-sided paired t test, and Holm's method (1979) corrects for the number of tests in the whole table.
     ↓ marks a significantly lower error, and ↑ a higher one. A method that failed on any split reads "failed"
-    and is not tested, since a mean over its other splits would flatter it.
+    and is not tested, since a mean over its other splits would flatter it. In LaTeX, the best mean of
+    each column is bold, and a last column gives each method's mean rank.
 
     Args:
         results: What `sweep` or `select_best` returned, in a dict by method, or by data set and then method.
@@ -88,11 +97,13 @@ def comparison_table(
         format: "dataframe" for a DataFrame of text; "markdown" or "latex" (with booktabs) for a string with a
             caption; or "numbers" for a DataFrame with a row for each cell, and the columns mean, sd,
             n_splits, n_failed and, given a baseline, difference, p and p_holm.
-        error: The variable to take. By default it is "test_error" for a data set that has test rows, and
-            otherwise "unlabeled_error".
+        error: The variable to take, such as "test_error", or a score, such as "f1_macro". A score, and by
+            default the error, is taken on the test rows of a data set that has any, and otherwise on the
+            unlabeled rows. Settings are chosen by the same score.
         alpha: The accepted chance that the table holds any false mark.
-        percent: Whether to multiply errors by 100. By default they are, unless some sweep is a regression.
+        percent: Whether to multiply by 100. By default that is done unless the values are not shares.
         digits: The number of decimals in text. By default it is 1 for percentages, and otherwise 3.
+        label: The label of a LaTeX table. By default it is made from the variable, as in "tab:test-error".
 
     >>> from jaxssl import comparison_table
     >>> result = xr.Dataset({"test_error": ("split", [0.3, 0.2, 0.4])})
@@ -105,6 +116,8 @@ def comparison_table(
         raise ValueError(f"alpha must lie between 0 and 1; got {alpha!r}.")
     if digits is not None and not (isinstance(digits, int | np.integer) and digits >= 0):
         raise ValueError(f"digits must be a whole number, 0 or more; got {digits!r}.")
+    if label is not None and not re.fullmatch(r"[\w:./ -]+", label):
+        raise ValueError(f"label may hold only letters, digits, spaces and the signs :./-_ ; got {label!r}.")
     errors, by_dataset = collect_errors(results, error), _by_dataset(results)
     for name, sweeps in by_dataset.items():
         if baseline is not None and baseline not in sweeps:
@@ -112,24 +125,36 @@ def comparison_table(
                 f"The baseline {baseline!r} is not among the methods{_on(name)}: {list(sweeps)}."
             )
     if percent is None:
-        tasks = {result.attrs.get("task") for sweeps in by_dataset.values() for result in sweeps.values()}
-        percent = "regression" not in tasks and not (errors > 1).any()  # a CSV file does not keep the task
+        percent = bool(errors.attrs["is_share"])
     numbers = _statistics(errors * (100 if percent else 1), baseline)
     if format == "numbers":
         return numbers.to_dataframe(errors.dims[:-1])
 
     quantity = str(errors.name).replace("_", " ")
-    table = _laid_out(_text(numbers, alpha, (1 if percent else 3) if digits is None else digits), quantity)
+    if digits is None:
+        digits = 1 if percent else 3
+    table = _laid_out(_text(numbers, alpha, digits), quantity)
     if format == "dataframe":
         return table
     caption = f"{quantity.capitalize()}{' (%)' * percent}: mean ± standard deviation over the splits."
     if baseline is not None:
         caption += (
-            f" ↓ and ↑ mark errors below and above those of {baseline} (paired t tests at the level "
+            f" ↓ and ↑ mark values below and above those of {baseline} (paired t tests at the level "
             f"{alpha:g}, with Holm's correction for {int(numbers['p'].count())} in all)."
         )
     table = table.rename(columns=_COUNT_HEADINGS.get(str(table.columns.name), "{}").format)
-    return (as_markdown if format == "markdown" else as_latex)(table, caption)
+    if format == "markdown":
+        return as_markdown(table, caption)
+    # Means that print alike tie.
+    means = _laid_out(numbers["mean"].round(digits), quantity).astype(float)
+    of_one_dataset = means.groupby(level="dataset") if means.index.nlevels > 1 else means
+    ascending = not higher_is_better(errors)
+    best = of_one_dataset.rank(method="min", ascending=ascending).to_numpy() == 1
+    caption += f" {'Lower' if ascending else 'Higher'} is better, and the best is bold."
+    if table.shape[1] > 1:
+        ranks = of_one_dataset.rank(ascending=ascending).mean(axis=1, skipna=False)
+        table["mean rank"] = ["n/a" if np.isnan(rank) else f"{rank:.1f}" for rank in ranks]
+    return as_latex(table, caption, label or f"tab:{quantity.replace(' ', '-')}", best)
 
 
 def _by_dataset(results: Any) -> Mapping[Any, Mapping[Any, xr.Dataset]]:
@@ -153,7 +178,11 @@ def _method_errors(sweeps: Mapping[Any, xr.Dataset], error: str | None, dataset:
     errors = {}
     for method, result in sweeps.items():
         try:
-            errors[method] = _reduced(result, error or ("test_error" if tested else "unlabeled_error"))
+            name = error or "error"
+            is_whole = name in result or name.startswith(_PARTS)
+            errors[method] = _reduced(
+                result, name if is_whole else f"{'test' if tested else 'unlabeled'}_{name}"
+            )
         except ValueError as cause:
             raise ValueError(f"Can't score {method!r}{_on(dataset)}. {cause}") from cause
     digests = {
@@ -173,6 +202,7 @@ def _reduced(result: xr.Dataset, error: str) -> xr.DataArray:
     """One sweep's errors over its counts of labels, if any, and its splits."""
     if error not in result.data_vars or "split" not in result[error].dims:
         raise ValueError(f'It has no {error!r} over "split"; its variables are {list(result.data_vars)}.')
+    attributes = result[error].attrs
     counts = [name for name in COUNTS if name in result.coords]
     result = result.expand_dims([name for name in counts if name not in result.dims])
     ok = result["ok"] if "ok" in result else xr.ones_like(result[error], bool)
@@ -182,10 +212,15 @@ def _reduced(result: xr.Dataset, error: str) -> xr.DataArray:
     kept = [*counts, "split", *seeds]
     result = result.assign({"ok": ok, error: result[error].where(ok)})
     if ok.any() and any(size > 1 for name, size in ok.sizes.items() if name not in kept):
-        result = select_best(result, keep=kept)
+        score = error.partition("_")[2]
+        by_same_score = score != "error" and any(
+            f"{part}_{score}" in result for part in ("validation", "loo")
+        )
+        result = select_best(result, score if by_same_score else None, keep=kept)
     errors = result[error].reset_coords(drop=True)
     errors = errors.mean([name for name in errors.dims if name not in (*counts, "split")], skipna=False)
-    return errors.assign_coords(split=errors["split"].values).transpose(*counts, "split")
+    errors = errors.assign_coords(split=errors["split"].values).transpose(*counts, "split")
+    return errors.assign_attrs(attributes)
 
 
 def _on(dataset: Any) -> str:
@@ -287,29 +322,3 @@ def paired_intervals(
 def _cells(template: str, parts: list[xr.DataArray], rows: str, columns: str) -> pd.DataFrame:
     text = np.vectorize(lambda *values: "n/a" if np.isnan(values[0]) else template.format(*values))
     return xr.apply_ufunc(text, *parts).transpose(rows, columns).to_pandas()
-
-
-def _markdown_text(value: Any) -> str:
-    return _MARKDOWN_MARKUP.sub(r"\\\g<0>", " ".join(str(value).split()))
-
-
-def _latex_text(value: Any) -> str:
-    text = " ".join(str(value).split()).translate(_LATEX)
-    return "{}" * text.startswith(("[", "*")) + text  # the \\ that ends a row would take either as its own
-
-
-def as_markdown(table: pd.DataFrame, caption: str, escape: Callable[[Any], str] = _markdown_text) -> str:
-    """Write a table of text, with its index, under its caption."""
-    table = table.reset_index(allow_duplicates=True)
-    rows = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
-    return "\n".join([escape(caption), "", *("| " + " | ".join(map(escape, row)) + " |" for row in rows)])
-
-
-def as_latex(table: pd.DataFrame, caption: str) -> str:
-    """Write a table of text, with its index, as a float that needs the package booktabs."""
-    table = table.reset_index(allow_duplicates=True)
-    head, *body = (" & ".join(map(_latex_text, row)) + r" \\" for row in [table.columns, *table.to_numpy()])
-    alignment = "".join("r" if pd.api.types.is_numeric_dtype(dtype) else "l" for dtype in table.dtypes)
-    opening = [r"\begin{table}", rf"\caption{{{_latex_text(caption)}}}", rf"\begin{{tabular}}{{{alignment}}}"]
-    closing = [r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
-    return "\n".join([*opening, r"\toprule", head, r"\midrule", *body, *closing])

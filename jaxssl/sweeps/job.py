@@ -11,9 +11,11 @@ from sklearn.utils.validation import has_fit_parameter
 
 from jaxssl.estimators.base import Estimator
 from jaxssl.estimators.coding import Targets, read_targets, require_two_classes
-from jaxssl.estimators.inputs import check_graph, rows_or_edges
+from jaxssl.estimators.inputs import check_graph, require_same_order, rows_or_edges
 from jaxssl.estimators.settings import checked_settings
+from jaxssl.estimators.tags import is_tag_matrix
 from jaxssl.sweeps.axes import listed
+from jaxssl.sweeps.scores import Score
 from jaxssl.sweeps.scoring import Task
 from jaxssl.sweeps.splits import Splits, row_copies
 
@@ -27,6 +29,8 @@ class Job:
     splits: Splits
     axes: dict[str, list]
     graph: Any
+    scores: tuple[Score, ...] = ()
+    return_predictions: bool = False
 
     @property
     def task(self) -> Task:
@@ -37,6 +41,15 @@ class Job:
     @property
     def shape(self) -> tuple[int, ...]:
         return len(self.splits), *map(len, self.axes.values())
+
+    @property
+    def needs_probabilities(self) -> bool:
+        return any(score.needs_probabilities for score in self.scores)
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The sets of `scored` rows that are not empty in every split."""
+        return tuple(name for name, masks in self.scored.items() if masks.any())
 
     @functools.cached_property
     def scored(self) -> dict[str, np.ndarray]:
@@ -60,7 +73,9 @@ class Job:
 
 
 def checked_job(estimator: Any, X: Any, y: Any, splits: Splits, grid: Mapping[str, Any], graph: Any) -> Job:
-    estimator, axes = clone(estimator), listed(grid)
+    require_same_order(X, y=y, graph=graph)
+    estimator = clone(estimator)
+    axes = listed(grid)
     if unknown := sorted(set(axes) - set(estimator.get_params())):
         raise ValueError(
             f"The grid names {unknown[0]!r}, which is not a setting of {type(estimator).__name__}. "
@@ -75,6 +90,8 @@ def checked_job(estimator: Any, X: Any, y: Any, splits: Splits, grid: Mapping[st
     X = rows_or_edges(X, graph) if isinstance(estimator, Estimator) else X
     X = X.tocsr() if hasattr(X, "tocsr") else X
     n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+    if not is_regressor(estimator) and is_tag_matrix(y):
+        raise ValueError("A sweep takes one class for each row. For several tags, sweep each column of y.")
     targets = read_targets(y, n_rows, regression=is_regressor(estimator))
     if targets.classes is not None:
         require_two_classes(targets.classes)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+import scipy.special
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
@@ -18,7 +19,8 @@ from jaxssl.numerics import programs
 from jaxssl.numerics.status import Status
 from jaxssl.sweeps.checkpoints import Cells
 from jaxssl.sweeps.job import Job
-from jaxssl.sweeps.scoring import error, nearest_label
+from jaxssl.sweeps.scores import Answers
+from jaxssl.sweeps.scoring import all_scores, error, nearest_label
 
 _PROBE_ROWS = 100
 
@@ -100,7 +102,39 @@ def _errors(job: Job, model: Any, split: int, rows: np.ndarray, names: Any) -> d
                 )
     with in_float64():
         errors = {f"{name}_error": error(predicted, truth, mask[split]) for name, mask in job.scored.items()}
+        if job.scores or job.return_predictions:
+            errors |= _scores(job, _answers(job, model, X, np.asarray(predicted), names), split)
     return errors | {"status": np.int32(Status.OK if np.isfinite(outputs).all() else Status.NOT_FINITE)}
+
+
+def _scores(job: Job, answers: Answers, split: int) -> dict[str, Any]:
+    scored = {part: job.scored[part][split] for part in job.parts}
+    found = programs.run(all_scores, job.targets.values, answers, scored, scores=job.scores)
+    if job.return_predictions:
+        found["prediction"] = answers.predicted
+    if job.return_predictions and job.needs_probabilities:
+        found["probability"] = answers.probabilities
+    return found
+
+
+def _answers(job: Job, model: Any, X: Any, predicted: Any, names: Any) -> Answers:
+    """The outputs are the model's probabilities, or else its decision function, or else its classes."""
+    if names is None:
+        return Answers(predicted, predicted, predicted)
+    outputs: Any = (predicted[:, None] == np.arange(len(names))).astype(float)
+    chances = outputs
+    if job.task == "embedding" or not (job.needs_probabilities or any(each.is_own for each in job.scores)):
+        return Answers(predicted, outputs, chances)
+    columns = [names.tolist().index(name) for name in model.classes_.tolist()]
+    if hasattr(model, "predict_proba"):
+        outputs[:, columns] = model.predict_proba(X)
+    elif hasattr(model, "decision_function"):
+        margins = model.decision_function(X)
+        margins = np.column_stack([-margins / 2, margins / 2]) if margins.ndim == 1 else margins
+        outputs = np.full_like(chances, min(margins.min(), 0))
+        outputs[:, columns] = margins
+        chances[:, columns] = scipy.special.softmax(margins, 1)
+    return Answers(predicted, outputs, chances)
 
 
 def _keeps_own_transduction(model: Any) -> bool:

@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
-from typing import Any
+import functools
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from sklearn.base import clone
@@ -14,24 +16,39 @@ from jaxssl.estimators.inputs import Table, check_table, warn_unreached
 from jaxssl.estimators.kinds import MetricGraphClassifier
 from jaxssl.estimators.padding import LabelSizes, Padding
 from jaxssl.estimators.resources import SHORT_TABLE, few_blas_threads, in_float64
-from jaxssl.estimators.settings import checked, checked_settings
+from jaxssl.estimators.settings import checked
 from jaxssl.methods.models import ELMModel, KernelMachine
 from jaxssl.numerics.compiled import keyword_only
+from jaxssl.numerics.own_code import with_snapshots
 from jaxssl.numerics.sizes import standard_rows
 from jaxssl.numerics.status import Status
+from jaxssl.solvers.left_out import HeldOut
 from jaxssl.sweeps.axes import Along, along
 from jaxssl.sweeps.checkpoints import Cells
 from jaxssl.sweeps.grid import Grid, grids
 from jaxssl.sweeps.job import Job, settle
-from jaxssl.sweeps.scoring import cell_errors, left_out_errors, testable_labels
+from jaxssl.sweeps.scores import Score
+from jaxssl.sweeps.scoring import all_scores, answers_of, cell_errors, left_out_errors, testable_labels
 
 _METRIC = "metric__"
 # The parts of a model that leaving a label out does not learn again.
 _FIXED_PARTS = ("scaler", "layer", "landmarks", "width", "graph")
 
 
+class _Wanted(NamedTuple):
+    """What a cell gives beside its errors."""
+
+    scores: tuple[Score, ...]
+    parts: tuple[str, ...]
+    predictions: bool
+    n_classes: int
+
+
 def can_be_mapped(job: Job) -> bool:
     metrics = job.axes.get("metric", [getattr(job.estimator, "metric", None)]) if _takes_metric(job) else []
+    # New rows' probabilities are calibrated by a second fit, which only the estimator makes.
+    if job.needs_probabilities and job.graph is not None and not job.splits.training.all():
+        return False
     return all(map(_is_its_function, [job.estimator, *filter(None, metrics)]))
 
 
@@ -47,6 +64,7 @@ def _is_its_function(estimator: Any) -> bool:
         name not in harmless
         and (callable(value) or hasattr(value, "__get__"))
         and any(hasattr(base, name) for base in ours)
+        and value is not Estimator._fit_with_graph
         for kind in set(kinds) - inherited
         for name, value in vars(kind).items()
         if not name.startswith(("__", "set_"))
@@ -57,7 +75,8 @@ def sweep_function(job: Job, cells: Cells, memory_budget: int) -> None:
     X, planned = check_table(job.X), []
     for part, at in _by_metric(job):
         learners = _learners(part)
-        traced, statics = _settings(part, learners)
+        with in_float64():
+            traced, statics = _settings(part, learners, jax.ShapeDtypeStruct(X.shape, float))
         # A step that depends on the axes of such a learner alone may hold its loop.
         one_by_one = {
             axis
@@ -70,7 +89,9 @@ def sweep_function(job: Job, cells: Cells, memory_budget: int) -> None:
             methods = tuple(
                 (prefix, type(learner).method, sizes[prefix]) for prefix, learner in learners.items()
             )
-            arrays, fixed = data | {"settings": traced}, statics | {"the cell": (job.task, methods)}
+            n_classes = 0 if job.targets.classes is None else len(job.targets.classes)
+            wanted = _Wanted(job.scores, job.parts, job.return_predictions, n_classes)
+            arrays, fixed = data | {"settings": traced}, statics | {"the cell": (job.task, methods, wanted)}
             with in_float64():
                 for grid in grids(_cell, arrays, fixed, memory_budget=memory_budget, one_by_one=one_by_one):
                     job.estimator._require_memory(grid.peak_bytes, X)
@@ -109,17 +130,21 @@ def _learners(job: Job) -> dict[str, Any]:
     return ({} if metric is None else {_METRIC: metric}) | {"": job.estimator}
 
 
-def _settings(job: Job, learners: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def _settings(
+    job: Job, learners: dict[str, Any], X: jax.ShapeDtypeStruct
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the traced settings and the static ones. Those that vary are `Along` their axis."""
     traced: dict[str, Any] = {}
     statics: dict[str, Any] = {}
     for prefix, learner in learners.items():
         kind = type(learner)
-        for name, value in checked_settings(learner).items():
+        varying = [name.removeprefix(prefix) for name in job.axes if name.startswith(prefix)]
+        for name, value in with_snapshots(learner._method_settings(varying), X).items():
             static, key = name in keyword_only(kind.method), prefix + name
             if key in job.axes:
                 value = (Along if static else along)(
-                    key, [checked(kind, name, each) for each in job.axes[key]]
+                    key,
+                    [with_snapshots({name: checked(kind, name, each)}, X)[name] for each in job.axes[key]],
                 )
             (statics if static else traced)[key] = value
     if len(learners) > 1:
@@ -149,7 +174,7 @@ def _fill(job: Job, cells: Cells, grid: Grid, members: np.ndarray, at: dict[str,
 
 def _cell(data: dict[str, Any], **statics: Any) -> dict[str, Any]:
     """One cell of the sweep: fit any metric and then the method on a split's labels, and score it."""
-    task, methods = statics.pop("the cell")
+    task, methods, wanted = statics.pop("the cell")
     status: Any = 0
     learned: dict[str, Any] = {}
     for prefix, method, sizes in methods:
@@ -174,9 +199,31 @@ def _cell(data: dict[str, Any], **statics: Any) -> dict[str, Any]:
     tested = (
         labels.present if left_out is None else testable_labels(data["X"], labels, data["mask"], task=task)
     )
+    errors = cell_errors(outputs, status, labels, data["truth"], data["scored"], task=task)
+    of_left_out = {} if left_out is None else left_out_errors(left_out, labels, tested, task=task)
+    if wanted.scores or wanted.predictions:
+        held_out = getattr(model, "held_out", None)
+        read = functools.partial(
+            answers_of,
+            labels=labels,
+            held_out=held_out if isinstance(held_out, HeldOut) else None,
+            classes=data["classes"],
+            task=task,
+            n_classes=wanted.n_classes,
+        )
+        answers, y = read(outputs), data["all truth"]
+        errors |= all_scores(
+            y, answers, {part: data["scored"][part] for part in wanted.parts}, scores=wanted.scores
+        )
+        if left_out is not None:
+            of_left_out |= all_scores(y[labels.rows], read(left_out), {"loo": tested}, scores=wanted.scores)
+        if wanted.predictions:
+            errors["prediction"] = answers.predicted[data["places"]]
+        if wanted.predictions and any(score.needs_probabilities for score in wanted.scores):
+            errors["probability"] = answers.probabilities[data["places"]]
     return {
-        "errors": cell_errors(outputs, status, labels, data["truth"], data["scored"], task=task),
-        "left_out": {} if left_out is None else left_out_errors(left_out, labels, tested, task=task),
+        "errors": errors,
+        "left_out": of_left_out,
         "fixed": [getattr(model, name, None) for name in _FIXED_PARTS if left_out is not None],
         "graph": getattr(model, "graph", None),
     }
@@ -242,5 +289,8 @@ def _data(
         "y": padding.values(truth[inside]),
         "labeled": Along("split", padding.values(masks, 1)),
         "truth": in_order(truth),
+        "all truth": in_order(job.targets.values),
+        "classes": classes,
+        "places": np.where(training, np.cumsum(training) - 1, padding.n_rows + np.cumsum(~training) - 1),
         "scored": {name: Along("split", in_order(mask[members], 1)) for name, mask in job.scored.items()},
     }, sizes

@@ -1,7 +1,8 @@
-"""From a cell's outputs to its errors."""
+"""From a cell's outputs to its errors and scores."""
 
 from typing import Literal
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
@@ -12,6 +13,9 @@ from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.distances import squared_distances
 from jaxssl.numerics.rows import Mask, Rows, copy_groups
 from jaxssl.numerics.status import flag_not_finite, usable
+from jaxssl.solvers.calibration import probabilities
+from jaxssl.solvers.left_out import HeldOut
+from jaxssl.sweeps.scores import Answers, Score
 
 Task = Literal["classification", "regression", "embedding"]
 
@@ -32,6 +36,41 @@ def cell_errors(
     predicted = nearest_label(outputs, labels) if task == "embedding" else _decide(outputs, task)
     errors = {f"{name}_error": error(predicted, truth, rows) for name, rows in scored.items()}
     return errors | {"status": jnp.maximum(status, usable(status) * flag_not_finite(outputs.sum()))}
+
+
+def answers_of(
+    outputs: Array,
+    labels: Labels,
+    held_out: HeldOut | None,
+    classes: Array | None,
+    *,
+    task: Task,
+    n_classes: int,
+) -> Answers:
+    """Put a fit's outputs in terms of all `n_classes` classes of y. It knows only those in `classes`."""
+    if classes is None:
+        return Answers(outputs, outputs, outputs)
+    if task == "embedding":
+        outputs = jax.nn.one_hot(nearest_label(outputs, labels), len(classes), dtype=float)
+    outputs = outputs[:, : len(classes)]
+    chances = probabilities(outputs, held_out)
+    if len(classes) == n_classes:
+        return Answers(outputs.argmax(1), outputs, chances)
+    lowest = jnp.broadcast_to(jnp.minimum(outputs.min(), 0), (len(outputs), n_classes))
+    return Answers(
+        classes[outputs.argmax(1)],
+        lowest.at[:, classes].set(outputs),
+        (0 * lowest).at[:, classes].set(chances),
+    )
+
+
+def all_scores(
+    y: Array, answers: Answers, scored: dict[str, Bool[Array, "n"]], *, scores: tuple[Score, ...]
+) -> dict[str, Array]:
+    """Each score on each set of rows."""
+    return {
+        f"{part}_{score.name}": score(y, answers, rows) for part, rows in scored.items() for score in scores
+    }
 
 
 def testable_labels(X: Rows, labels: Labels, mask: Mask, *, task: Task) -> Bool[Array, "l"]:

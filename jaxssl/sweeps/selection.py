@@ -7,9 +7,11 @@ import numpy as np
 import xarray as xr
 
 from jaxssl.sweeps.axes import as_given
+from jaxssl.sweeps.scores import higher_is_better
 from jaxssl.sweeps.splits import COUNTS
 
 _HONEST = ("validation_error", "loo_error", "loo_residual")
+_HONEST_PARTS = ("validation_", "loo_")
 _REPEATS = ("split", "random_state")
 
 
@@ -22,7 +24,8 @@ def select_best(result: xr.Dataset, by: str | None = None, *, keep: Collection[s
     Args:
         result: What `sweep` returned.
         by: "validation_error", "loo_error" or "loo_residual". By default it is the first of them that every
-            split has. The later ones break ties.
+            split has, and the later ones break ties. It may also be a score, such as "validation_f1_macro"
+            or just "f1_macro", of which the best value wins, be that the highest or the lowest.
         keep: The dimensions that are not chosen among. Nor are "per_class" and "n_labeled", ever.
 
     >>> import xarray as xr
@@ -34,17 +37,19 @@ def select_best(result: xr.Dataset, by: str | None = None, *, keep: Collection[s
     ok = result["ok"]
     kept = [name for name in ok.dims if name in keep or name in COUNTS]
     chosen = [name for name in ok.dims if name not in kept]
-    first = _HONEST.index(_criteria(result, by)[0])
+    criterion = _criteria(result, by)[0]
+    tie_breakers = _HONEST[_HONEST.index(criterion) + 1 :] if criterion in _HONEST else _HONEST
     if not chosen:
         return result
     flat = (*(ok.sizes[name] for name in kept), -1)
 
     def key(errors: xr.DataArray) -> np.ndarray:
         """NaN sorts last. An error breaks no tie among cells of which some lack it, and nor does rounding."""
+        errors = -errors if higher_is_better(errors) else errors
         errors = errors.where(~(errors.isnull() & ok).any(chosen), 0).where(ok)
         return errors.transpose(*kept, *chosen).values.astype(np.float32).reshape(flat)
 
-    keys = [key(result[name]) for name in _HONEST[first:] if name in result]
+    keys = [key(result[name]) for name in (criterion, *tie_breakers) if name in result]
     best = np.unravel_index(np.lexsort(keys[::-1])[..., 0], [ok.sizes[name] for name in chosen])
     return result.isel(
         {name: xr.DataArray(index, dims=kept) for name, index in zip(chosen, best, strict=True)}
@@ -68,25 +73,30 @@ def best_settings(result: xr.Dataset, by: str | None = None) -> dict[str, Any]:
     {'C': 10.0}
     """
     repeats = [name for name in (*COUNTS, *_REPEATS) if name in result.dims]
-    mean = result[_criteria(result, by)].mean(repeats).assign(ok=result["ok"].all(repeats))
-    best = select_best(mean, by)
+    mean = result[_criteria(result, by)].mean(repeats, keep_attrs=True).assign(ok=result["ok"].all(repeats))
+    best = select_best(mean, next(iter(mean.data_vars)))  # type: ignore[arg-type]
     if not best["ok"]:
         raise ValueError("Every setting failed on some split or seed; the result's `status` says why.")
     return {str(name): as_given(best[name]) for name in mean["ok"].dims}
 
 
 def _criteria(result: xr.Dataset, by: str | None) -> list[str]:
-    if by not in (None, *_HONEST):
+    """The variable to choose by, and then the errors that every cell has."""
+    scores = [str(name) for name in result.data_vars if str(name).startswith(_HONEST_PARTS)]
+    allowed = list(dict.fromkeys([*_HONEST, *scores]))
+    asked = [name for name in allowed if by in (name, name.partition("_")[2])]
+    if by is not None and not asked:
         raise ValueError(
-            f"Settings may be chosen by {', '.join(_HONEST)}, never by the scored rows; got {by!r}."
+            f"Settings may be chosen by {', '.join(allowed)}, never by the scored rows; got {by!r}."
         )
     if not result["ok"].any():
         raise ValueError("Every cell failed; the result's `status` says why.")
     ok = result["ok"]
-    lacking = {name: result[name].isnull() & ok for name in _HONEST if name in result}
+    lacking = {name: result[name].isnull() & ok for name in allowed if name in result}
     present = [name for name in lacking if not lacking[name].any()]
-    if not present or by not in (None, *present):
-        gaps = lacking.get(by or "loo_error", ok)
+    usable = [name for name in asked or _HONEST if name in present]
+    if not usable:
+        gaps = lacking.get(asked[-1] if asked else "loo_error", ok)
         where = "".join(
             f" at {name}={gaps[name][gaps.any(set(gaps.dims) - {name})].values.tolist()}"
             for name in COUNTS
@@ -97,4 +107,4 @@ def _criteria(result: xr.Dataset, by: str | None) -> list[str]:
             "Give the splits validation rows. Leaving one out needs a least-squares method with no learned "
             "metric, and at least two different labeled rows in most classes."
         )
-    return present[present.index(by) if by else 0 :]
+    return list(dict.fromkeys([usable[0], *(name for name in _HONEST if name in present)]))

@@ -3,25 +3,29 @@
 import dataclasses
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+import scipy.sparse.csgraph
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import _safe_indexing
 
 from jaxssl.estimators.coding import class_targets, real_targets, unlabeled_rows
-from jaxssl.estimators.inputs import as_rows, check_table
+from jaxssl.estimators.inputs import as_rows, check_table, require_same_order
 from jaxssl.estimators.resources import in_float64
 from jaxssl.numerics.compiled import jit
+from jaxssl.numerics.records import brief
 from jaxssl.numerics.rows import copy_groups
 
 COUNTS = ("per_class", "n_labeled")
 """The dimensions that count labels. They are conditions of an experiment, and never settings to choose."""
 
+_GROUP_DRAWS = 100
 _copy_groups: Any = jit(copy_groups)
 
 
+@brief
 @dataclasses.dataclass(frozen=True, eq=False)
 class Splits:
     """Boolean masks, splits × rows. Rows in none of them are the unlabeled rows of the fit.
@@ -107,6 +111,7 @@ def few_label_splits(
     validation: float = 0,
     test: float = 0,
     transductive: bool = False,
+    groups: Any = None,
 ) -> Splits:
     """Draw labeled rows: `per_class` from each class or, as for regression, `n_labeled` from all rows.
 
@@ -126,6 +131,8 @@ def few_label_splits(
         validation: The number of validation rows or, below one, their share.
         test: The number of test rows or, below one, their share.
         transductive: Whether validation and test rows stay in the fit, and its graph, without their labels.
+        groups: Each row's group, such as its patient. Validation and test rows are then whole groups, of
+            about the size asked for, so that no group is on both sides. Unlabeled rows are not held out.
 
     >>> from jaxssl import few_label_splits
     >>> few_label_splits([0, 0, 0, 1, 1, 1], per_class=2, n_splits=3).labeled.sum(1)
@@ -142,18 +149,20 @@ def few_label_splits(
         raise ValueError("n_splits must be 1 or more, and validation and test 0 or more.")
     if per_class is None:
         known = _known(y)
-        groups = {"y": known}
+        members = {"y": known}
     else:
         values, known, classes = class_targets(y)
-        groups = {f"Class {name!r}": values == i for i, name in enumerate(np.asarray(classes).tolist())}
+        members = {f"Class {name!r}": values == i for i, name in enumerate(np.asarray(classes).tolist())}
 
     random = np.random.default_rng(seed)
     sizes = [round(size * known.sum()) if size < 1 else int(size) for size in (validation, test)]
-    part = np.full(len(known), 2)
-    part[random.permutation(np.flatnonzero(known))] = np.searchsorted(
-        np.cumsum(sizes), np.arange(known.sum()), "right"
-    )
-    pools = {name: np.flatnonzero(rows & (part == 2)) for name, rows in groups.items()}
+    require_same_order(y, groups=groups)
+    # Whole groups may take too much of a class out of the fit, so they get several draws.
+    for _ in range(1 if groups is None else _GROUP_DRAWS):
+        part = _parts(random, known, sizes, groups)
+        pools = {name: np.flatnonzero(rows & (part == 2)) for name, rows in members.items()}
+        if min(map(len, pools.values())) >= most:
+            break
     for name, pool in pools.items():
         if len(pool) < most:
             raise ValueError(f"{name} has {len(pool)} rows to draw from, fewer than the {most} asked for.")
@@ -170,6 +179,39 @@ def few_label_splits(
     )
 
 
+def _parts(random: np.random.Generator, known: np.ndarray, sizes: list[int], groups: Any) -> np.ndarray:
+    """0 for validation rows, 1 for test rows and 2 for the others. `sizes` counts rows with a known label."""
+    if groups is None:
+        part = np.full(len(known), 2)
+        part[random.permutation(np.flatnonzero(known))] = np.searchsorted(
+            np.cumsum(sizes), np.arange(known.sum()), "right"
+        )
+        return part
+    codes = _group_codes(groups, len(known))
+    counts = np.bincount(codes, known)
+    left, part = random.permutation(np.flatnonzero(counts)), np.full(len(counts), 2)
+    if len(left) <= np.count_nonzero(sizes):
+        raise ValueError(f"The labeled rows lie in {len(left)} groups, too few to hold some of them out.")
+    for i in np.flatnonzero(sizes):
+        spare = np.count_nonzero(sizes[i + 1 :]) + 1
+        taken = np.abs(np.cumsum(counts[left[:-spare]]) - sizes[i]).argmin() + 1
+        part[left[:taken]], left = i, left[taken:]
+    return part[codes]
+
+
+def _group_codes(groups: Any, n_rows: int) -> np.ndarray:
+    if np.shape(groups) != (n_rows,):
+        raise ValueError(
+            f"groups must have one entry for each of {n_rows} rows; got the shape {np.shape(groups)}."
+        )
+    codes = pd.factorize(np.asarray(groups, object))[0]
+    if codes.min() < 0:
+        raise ValueError(
+            f"Row {codes.argmin()} has no group. If it stands alone, give it a group of its own."
+        )
+    return codes
+
+
 def _checked_counts(name: str, given: Any) -> list[int]:
     counts = np.atleast_1d(given)
     if counts.ndim > 1 or counts.dtype.kind not in "iu" or not counts.size or counts.min() < 1:
@@ -184,6 +226,7 @@ class LabeledKFold(BaseCrossValidator):
 
     Unlabeled rows always train. Each class, or for regression each range of values, is spread over the folds.
     Labeled rows that are copies of each other stay in one fold, so that no fold is tested on what it learned.
+    So do the rows of a group, if `split` is given `groups`; then a tested group's unlabeled rows don't train.
 
     Args:
         n_splits: The number of folds.
@@ -196,12 +239,21 @@ class LabeledKFold(BaseCrossValidator):
     [[0, 1], [0, 1]]
     """
 
+    __metadata_request__split: ClassVar = {"groups": True}
+
     def __init__(self, n_splits: int = 5, *, random_state: int = 0) -> None:
         self.n_splits = n_splits
         self.random_state = random_state
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return self.n_splits
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the positions of each fold's training rows and of its tested ones."""
+        require_same_order(X, y=y, groups=groups)
+        codes = None if groups is None or y is None else _group_codes(groups, len(y))
+        for train, test in super().split(X, y, codes):
+            yield train if codes is None else train[~np.isin(codes[train], codes[test])], test
 
     def _iter_test_indices(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[np.ndarray]:
         if y is None:
@@ -211,12 +263,23 @@ class LabeledKFold(BaseCrossValidator):
         # scikit-learn lets callers pass a stand-in for X, such as zeros or y, which says nothing of copies.
         stand_in = X is None or X is y or (isinstance(X, np.ndarray) and not np.count_nonzero(X))
         copies = np.arange(len(rows)) if stand_in else row_copies(_safe_indexing(X, rows))
-        distinct, groups = np.unique(copies, return_inverse=True)
+        if groups is not None:
+            copies = _joined(copies, groups[rows])
+        distinct, units = np.unique(copies, return_inverse=True)
         if not 2 <= self.n_splits <= len(distinct):
             raise ValueError(
-                f"n_splits must be from 2 to the {len(distinct)} different labeled rows; got {self.n_splits}."
+                f"n_splits must be from 2 to the {len(distinct)} different labeled rows"
+                f"{'' if groups is None else ' or groups'}; got {self.n_splits}."
             )
-        return (rows[groups % self.n_splits == fold] for fold in range(self.n_splits))
+        return (rows[units % self.n_splits == fold] for fold in range(self.n_splits))
+
+
+def _joined(copies: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Number the rows, in order of first appearance, so that copies and rows of one group share a number."""
+    first_of_group = copies.max() + 1
+    size = first_of_group + groups.max() + 1
+    links = scipy.sparse.coo_array((np.ones(len(copies)), (copies, first_of_group + groups)), (size, size))
+    return pd.factorize(scipy.sparse.csgraph.connected_components(links, directed=False)[1][copies])[0]
 
 
 def row_copies(X: Any) -> np.ndarray:

@@ -13,7 +13,7 @@ from jaxssl.methods.auto.votes import remember
 from jaxssl.numerics import lapack
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul, reciprocal, root, scattered
-from jaxssl.numerics.rows import Mask, Rows, cleared, column_means, count, real_edges
+from jaxssl.numerics.rows import Mask, Rows, cleared, column_means, copy_groups, count, real_edges
 from jaxssl.numerics.sparse import SparseMatrix
 
 _AXES, _POWER_STEPS = 64, 3
@@ -91,9 +91,13 @@ def join(
         reached=summary.reached & (reached[summary.sample] | (heaviest == 0)),
         apart=apart,
     )
+    # A new row can't be told from any of its copies in the graph, so it gets the mean of their answers.
+    rows = jnp.arange(len(X))
+    first = copy_groups(X, rows, jnp.ones(len(X), bool) if mask is None else mask, mask)
+    answers = _to_sum_one(jax.ops.segment_sum(fitted, first, len(X)))[first]
     return models[0]._replace(
         status=jnp.stack([model.status for model in models]).max(),
-        copies=tuple(remember(models[0].views, X, jnp.arange(len(X)), _CERTAIN * fitted)),
+        copies=tuple(remember(models[0].views, X, rows, _CERTAIN * answers)),
         fitted=fitted,
         summary=summary,
     )

@@ -17,6 +17,7 @@ from jaxssl.methods.auto.votes import Copies, Votes, VotingRound, recall, rememb
 from jaxssl.numerics.blocks import map_blocks
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import matmul
+from jaxssl.numerics.records import brief
 from jaxssl.numerics.rows import Rows
 from jaxssl.numerics.status import flag_not_finite
 from jaxssl.solvers.calibration import Calibration
@@ -43,6 +44,7 @@ class Summary(NamedTuple):
     """The rows that a user's graph does not serve as it does the labels."""
 
 
+@brief
 class AutoModel(NamedTuple):
     """One set of coefficients for each view and each learned metric. `model(X)` gives probabilities."""
 

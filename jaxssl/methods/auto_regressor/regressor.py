@@ -15,6 +15,7 @@ from jaxssl.methods.checks import fit_function
 from jaxssl.numerics.blocks import map_blocks
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import inner, matmul
+from jaxssl.numerics.records import brief
 from jaxssl.numerics.rows import Mask, evenly, take
 from jaxssl.numerics.status import flag_not_finite
 
@@ -33,6 +34,7 @@ class Summary(NamedTuple):
     """Positions in X, the best first, and then −1."""
 
 
+@brief
 class AutoRegressorModel(NamedTuple):
     """Call it on rows for their predictions, n×1."""
 
