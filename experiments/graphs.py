@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 import jaxssl
+from experiments import wrappers
 from experiments.report import Report
 from jaxssl import datasets
 
@@ -17,6 +18,11 @@ def label_propagation(y: np.ndarray, labeled: np.ndarray, graph: Any) -> np.ndar
     """Zhou et al. (2004): the labels themselves are the features that spread."""
     Y = np.eye(y.max() + 1)[y] * labeled[:, None]
     return np.asarray(jaxssl.propagate(Y, jaxssl.SparseMatrix.from_scipy(graph), steps=100)).argmax(1)
+
+
+def tri_training_labels(X: Any, partial: np.ndarray) -> np.ndarray:
+    dense = X.toarray()
+    return wrappers.tri_training().fit(dense, partial).predict(dense)
 
 
 def errors(name: str, X: Any, y: np.ndarray) -> dict[str, list[float]]:
@@ -30,6 +36,9 @@ def errors(name: str, X: Any, y: np.ndarray) -> dict[str, list[float]]:
         "label propagation": [label_propagation(y, labeled, graph)],
         "Poisson": [labels(jaxssl.Poisson())],
         "AutoClassifier, graph alone": [labels(jaxssl.AutoClassifier(), None)],
+        "tri-training, features alone": [tri_training_labels(X, np.where(labeled, y, -1))],
+        "GCN, graph alone": [labels(jaxssl.GCN(random_state=seed), None) for seed in SEEDS],
+        "GAT": [labels(jaxssl.GAT(random_state=seed)) for seed in SEEDS],
         "GCN": [labels(jaxssl.GCN(random_state=seed)) for seed in SEEDS],
         "SS-ELM": [labels(jaxssl.SSELMClassifier(random_state=seed)) for seed in SEEDS],
         "AutoClassifier": [labels(jaxssl.AutoClassifier())],

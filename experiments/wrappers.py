@@ -12,7 +12,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.tree import DecisionTreeClassifier
 from sslearn import wrapper
 
 
@@ -57,15 +56,17 @@ class _Coreg(wrapper.CoReg):
         return super().fit(X, y)
 
 
+def tri_training() -> _TriTraining:
+    """Its base learner is logistic regression on the columns as they are, since they share a unit."""
+    return _TriTraining(LogisticRegression(max_iter=1000), random_state=0)
+
+
 CLASSIFIERS = {
     "co-training": (
         make_pipeline(StandardScaler(), _CoTraining(LogisticRegression(), max_iterations=10, random_state=0)),
         {},
     ),
-    "tri-training": (
-        _TriTraining(DecisionTreeClassifier(max_features="sqrt", random_state=0), random_state=0),
-        {},
-    ),
+    "tri-training": (tri_training(), {}),
 }
 REGRESSORS = {
     "Coreg (sslearn)": (

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 
+import jax
 import numpy as np
 import pytest
 
@@ -12,6 +13,7 @@ import jaxssl
 from jaxssl import progress
 from jaxssl.estimators import reuse
 from jaxssl.estimators.padding import Padding
+from jaxssl.numerics import programs
 from tests import reference
 from tests.test_contract import ESTIMATORS, PARTIAL, X, each, fit, outputs, usual
 
@@ -109,3 +111,11 @@ def test_a_fit_finishes_in_a_thread_that_outlives_the_main_one():
 
         threading.Thread(target=fit).start()"""
     assert float(subprocess.check_output([sys.executable, "-c", script])) > 0.9
+
+
+def test_an_array_that_a_users_jit_has_seen_in_float32_keeps_its_digits():
+    matrix = np.eye(2) / 3
+    in_float32 = jax.jit(lambda factor: matrix * factor)
+    in_float32(1.0)
+    with jax.enable_x64():
+        np.testing.assert_allclose(programs.run(jaxssl.project_psd, matrix), matrix, rtol=1e-14)

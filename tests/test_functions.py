@@ -319,7 +319,9 @@ def test_distances_in_a_projected_metric_have_their_derivative(x64):
     def spread(lam1):
         return jaxssl.fit_rs3ml(SMALL, labels, lam1, solver="projected", max_steps=20)(SMALL).var(0).sum()
 
-    assert jax.grad(spread)(0.3) == pytest.approx((spread(0.3 + 1e-7) - spread(0.3 - 1e-7)) / 2e-7, rel=1e-4)
+    assert float(jax.grad(spread)(0.3)) == pytest.approx(
+        float(spread(0.3 + 1e-7) - spread(0.3 - 1e-7)) / 2e-7, rel=1e-4
+    )
 
 
 def test_copies_of_rows_do_not_change_the_neighbor_scatter(x64):
@@ -341,3 +343,18 @@ def test_auto_keeps_the_scales_of_principal_components_and_tf_idf(x64):
         np.testing.assert_allclose(factor(ordinary), 1 / ordinary.std(0))
     counts = random.poisson(np.geomspace(1, 0.05, 100), (400, 100))
     assert (factor(TfidfTransformer().fit_transform(counts).toarray()) == 1).all()
+
+
+def test_the_gradient_of_laprls_in_x_holds_in_float32():
+    rows, classes = jaxssl.datasets.load("iris")
+    rows = rows + np.random.default_rng(0).normal(0, 0.02, rows.shape)  # so that no neighbors tie
+
+    def gradient(x64):
+        with jax.enable_x64(x64):
+            labels = jaxssl.class_labels(classes, np.arange(150) % 10 == 0, n_classes=3)
+            return np.asarray(
+                jax.jit(jax.grad(lambda X: (jaxssl.fit_laprls(X, labels).fitted ** 2).sum()))(rows)
+            )
+
+    exact = gradient(True)
+    assert np.linalg.norm(gradient(False) - exact) < 0.01 * np.linalg.norm(exact)

@@ -14,7 +14,7 @@ from experiments.bench.harness import Work, machine, measure, seconds as timed, 
 
 SIZES = (200, 2000, 20_000)
 METHODS = ["ELMClassifier", "ELMRegressor", "SSELMClassifier", "SSELMRegressor", "USELM", "LapRLS", "LapSVM"]
-METHODS += ["TSVM", "LDS", "Poisson", "GCN", "AutoClassifier", "AutoRegressor"]
+METHODS += ["TSVM", "LDS", "Poisson", "GCN", "GAT", "AutoClassifier", "AutoRegressor"]
 METHODS += ["RS3ML", "LMNN", "SDA", "LRML", "S3ML", "KernelA", "KernelBeta"]
 N_SPLITS = 4
 COMMAND = Path(sys.executable).with_name("jaxssl")

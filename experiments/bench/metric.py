@@ -8,6 +8,7 @@ from experiments.bench import peers
 from experiments.bench.harness import Comparison, Timing, Work, measure
 
 N_SPLITS, PEER_SPLITS = 30, 3
+N_PAIRS = 150
 GRID = {"lam1": [0.03, 0.1, 0.3], "lam2": [0.003, 0.03]}
 N_ROWS, N_LABELS, N_SCORED = 50_000, 2_000, 10_000
 WIDE_SHAPES, WIDE_LABELS, WIDE_CLASSES = [(2_000, 384), (1_000, 1_000)], 100, 20
@@ -30,6 +31,46 @@ def rs3ml_sweep() -> Iterator[Comparison]:
     yield Comparison(
         work, ours.scaled(1 / cells), "metric-learn LMNN", peer.scaled(1 / (sets * PEER_SPLITS)), note
     )
+
+
+def rs3ml_pairs() -> Iterator[Comparison]:
+    """Each table gets as many columns of noise as it has columns. A method sees only random pairs."""
+    import jaxssl
+
+    for name in ("wine", "dermatology"):
+        X, y = jaxssl.datasets.load(name)
+        random = np.random.default_rng(0)
+        X = np.hstack([(X - X.mean(0)) / X.std(0), random.normal(size=X.shape)])
+        pairs = np.array(
+            [[random.choice(len(y), 2, replace=False) for _ in range(N_PAIRS)] for _ in range(5)]
+        )
+        data = {"X": X, "pairs": pairs, "similar": y[pairs[..., 0]] == y[pairs[..., 1]]}
+        ours = measure(from_pairs, name="RS3ML", **data, repeats=1)
+        plain = _neighbor_error([np.eye(X.shape[1])], X, y)
+        for rival in ("ITML", "MMC"):
+            peer = measure(from_pairs, name=rival, **data, repeats=0, peer=True)
+            errors = [_neighbor_error(fit.value, X, y) for fit in (ours, peer)]
+            note = f"1-NN error {errors[0]:.1%} against {errors[1]:.1%}; {plain:.1%} with no learning"
+            work = f"RS3ML from {N_PAIRS} pairs: {name} with noise, 5 draws"
+            yield Comparison(work, ours, f"metric-learn {rival}", peer, note)
+
+
+def from_pairs(name: str, X: np.ndarray, pairs: np.ndarray, similar: np.ndarray) -> Work:
+    draws = list(zip(pairs, similar, strict=True))
+    if name != "RS3ML":
+        rival = getattr(peers.metric_learn(), name)()
+        return lambda: [rival.fit(X[ends], np.where(same, 1, -1)).components_ for ends, same in draws]
+    from jaxssl import RS3ML
+
+    return lambda: [RS3ML().fit(X, pairs=(ends[same], ends[~same])).components_ for ends, same in draws]
+
+
+def _neighbor_error(all_components: list, X: np.ndarray, y: np.ndarray) -> float:
+    """The mean share of rows whose nearest other row is of another class."""
+    from sklearn.neighbors import NearestNeighbors
+
+    searches = [NearestNeighbors(n_neighbors=1).fit(X @ np.transpose(each)) for each in all_components]
+    return float(np.mean([y[search.kneighbors()[1][:, 0]] != y for search in searches]))
 
 
 def rs3ml_large() -> Iterator[Comparison]:

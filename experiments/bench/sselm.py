@@ -33,6 +33,17 @@ def sselm_sweep() -> Iterator[Comparison]:
     )
 
 
+def scored_sweeps() -> Iterator[Comparison]:
+    import jaxssl
+
+    X, y = jaxssl.datasets.load("uspst")
+    data = {"X": X, "y": y, "masks": jaxssl.few_label_splits(y, per_class=5, n_splits=10).labeled}
+    plain = measure(through_sweep, **data)
+    for scoring in "balanced_accuracy f1_macro", "log_loss roc_auc":
+        work = f"The same USPST sweep, with {' and '.join(scoring.split())}"
+        yield Comparison(work, measure(through_sweep, **data, scoring=scoring), "errors alone", plain)
+
+
 def sweep_on_a_metric() -> Iterator[Comparison]:
     ours, loop = measure(on_a_metric, looped=False), measure(on_a_metric, looped=True, repeats=1)
     equal = np.isclose(ours.value, loop.value, rtol=0, atol=1e-12)
@@ -64,11 +75,12 @@ def _estimator() -> object:
     return jaxssl.SSELMClassifier(n_hidden=N_HIDDEN, standardize=False, weighting="binary", laplacian_power=2)
 
 
-def through_sweep(X: np.ndarray, y: np.ndarray, masks: np.ndarray) -> Work:
+def through_sweep(X: np.ndarray, y: np.ndarray, masks: np.ndarray, scoring: str = "") -> Work:
     from jaxssl import Splits, sweep
 
     estimator, grid = _estimator(), {"lam": DECADES, "C": DECADES}
-    return lambda: sweep(estimator, X, y, Splits(masks), grid, progress=False)["unlabeled_error"].values
+    options = {"scoring": scoring.split(), "progress": False}
+    return lambda: sweep(estimator, X, y, Splits(masks), grid, **options)["unlabeled_error"].values
 
 
 def scipy_loop(

@@ -57,7 +57,9 @@ class _ELM(HiddenLayerEstimator, LeastSquares):
         return self
 
     def _fit(self, X: Table, targets: Targets | None, *args: Any, **given: Any) -> Any:
-        self.summary_, self.target_origin_ = super()._fit(X, targets, *args, **given).summary
+        model = super()._fit(X, targets, *args, **given)
+        self.summary_, self.target_origin_ = model.summary
+        return model
 
     def _add_batch(self, X: Any, y: Any) -> None:
         require_same_order(X, y=y)

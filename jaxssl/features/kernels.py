@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import chex
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -94,10 +95,19 @@ def fit_kernel_map(X: Rows, kernel_width: Number = 1.0, mask: Mask = None, *, n_
     """
     landmarks = choose_landmarks(X, mask, n_landmarks=n_landmarks)
     width = kernel_width * radius(X, mask)
-    m = len(landmarks)
-    # Close or equal landmarks make the matrix singular; this ridge is just above its rounding error.
-    ridge = 10 * m * jnp.finfo(X.dtype).eps * jnp.eye(m, dtype=X.dtype)
-    return KernelMap(landmarks, width, lapack.cholesky(rbf_kernel(landmarks, landmarks, width) + ridge))
+    K = rbf_kernel(landmarks, landmarks, width)
+    return KernelMap(landmarks, width, lapack.cholesky(K + _ridge(jax.lax.stop_gradient(K))))
+
+
+def _ridge(K: Float[Array, "m m"]) -> Float[Array, "m m"]:
+    """Close or equal landmarks make K singular, so it gets a ridge above its rounding error.
+
+    In float32 a ridge that is always safe would change the model, so a smaller one is tried first.
+    """
+    rounding = len(K) * jnp.finfo(K.dtype).eps * jnp.eye(len(K), dtype=K.dtype)
+    if K.dtype == jnp.float64:
+        return 10 * rounding
+    return jnp.where(jnp.isfinite(lapack.cholesky(K + rounding / 8)).all(), rounding / 4, 10 * rounding)
 
 
 @jit

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import jax
+import numpy as np
 
 from jaxssl.numerics.compiled import keyword_only
 from jaxssl.numerics.memory import peak_bytes, written_bytes
@@ -43,8 +44,10 @@ class Program(NamedTuple):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run it on arguments like those that it was prepared for, less the static ones."""
+        # JAX remembers a NumPy array in the precision that some earlier trace gave it, but not a new view.
+        leaves = [a.view() if isinstance(a, np.ndarray) else a for a in jax.tree.leaves((args, kwargs))]
         with _collector_paused():
-            return jax.tree.unflatten(self.structure, self.run(*jax.tree.leaves((args, kwargs))))
+            return jax.tree.unflatten(self.structure, self.run(*leaves))
 
 
 class Signature(NamedTuple):

@@ -49,7 +49,9 @@ def sweep_loop(job: Job, cells: Cells, use_unlabeled: bool | None) -> None:
         except Exception as failure:  # someone else's code may raise anything, and the other cells go on
             failures.append(failure)
             errors = {f"{name}_error": np.nan for name in job.scored} | {"status": np.int32(Status.REFUSED)}
-        cells.store(positions, errors)
+        cells.store(
+            positions, {name: np.asarray(each)[(None,) * len(positions)] for name, each in errors.items()}
+        )
     if len(failures) == np.prod(job.shape):
         raise failures[0]
     if failures:

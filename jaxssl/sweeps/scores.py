@@ -142,7 +142,7 @@ def which_is_better(score: Score, y: np.ndarray, known: np.ndarray, n_classes: i
         outputs: Any = (
             predicted if n_classes is None else 0.1 / n_classes + 0.9 * np.eye(n_classes)[predicted]
         )
-        return float(jax.jit(score)(y, Answers(predicted, outputs, outputs), known))  # type: ignore[arg-type]
+        return float(jax.jit(score.__call__)(y, Answers(predicted, outputs, outputs), known))  # type: ignore[arg-type]
 
     if not score.is_own:
         higher = higher_is_better(score.function.__name__) == (score.sign > 0)
