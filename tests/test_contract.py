@@ -31,6 +31,7 @@ ESTIMATORS = [
 ]
 CLASSES = [kind for kind in ESTIMATORS if get_tags(kind()).target_tags.required and not is_regressor(kind())]
 CLASSIFIERS = [kind for kind in ESTIMATORS if is_classifier(kind())]
+CORE = [jaxssl.SSELMClassifier, jaxssl.RS3ML]
 
 X, y = reference.blobs(48)
 X = np.round(20 * X + 100)  # whole numbers that fit in uint8
@@ -43,7 +44,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::jaxssl.UnreachedRowsWarning")
 def each(kinds, quick=ESTIMATORS):
     def marks(kind):
         # A group runs in one process, which then compiles its estimator only once.
-        return [pytest.mark.xdist_group(kind.__name__), *([] if kind in quick else [pytest.mark.slow])]
+        later = [] if kind in quick else [pytest.mark.slow, pytest.mark.contract]
+        return [pytest.mark.xdist_group(kind.__name__), *later]
 
     return pytest.mark.parametrize("kind", [pytest.param(kind, marks=marks(kind)) for kind in kinds])
 
@@ -105,7 +107,7 @@ def test_one_columns_units_do_not_matter(kind):
         assert_as_usual(kind, outputs(model, changed), 1e-3)
 
 
-@each(ESTIMATORS)
+@each(ESTIMATORS, quick=CORE)
 def test_every_container_gives_the_same_answer(kind):
     frozen = X.copy()
     frozen.flags.writeable = False
@@ -201,7 +203,7 @@ def test_bad_input_is_named_and_leaves_the_model_whole(kind):
     assert_as_usual(kind, outputs(model), 0)
 
 
-@each(ESTIMATORS)
+@each(ESTIMATORS, quick=CORE)
 def test_a_sweep_cell_equals_the_fit_that_never_saw_the_hidden_labels(kind):
     model, labeled = usual(kind), PARTIAL >= 0
     if hasattr(model, "transform"):
@@ -217,7 +219,7 @@ def test_a_sweep_cell_equals_the_fit_that_never_saw_the_hidden_labels(kind):
     assert result["ok"].item() and result["unlabeled_error"].item() == pytest.approx(expected)
 
 
-@each(ESTIMATORS)
+@each(ESTIMATORS, quick=CORE)
 def test_a_large_table_needs_no_array_of_pairs_or_is_refused_early(kind, monkeypatch):
     def plan_only(needed, *advice):
         resources.require_memory(needed, *advice)

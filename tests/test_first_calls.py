@@ -38,9 +38,7 @@ def test_nor_do_other_columns_and_classes_for_the_estimators_with_no_settings(ki
     assert compilations == []
 
 
-@pytest.mark.slow
-@pytest.mark.contract
-@each(ESTIMATORS)
+@each(ESTIMATORS, quick=[])
 def test_padding_changes_no_result(kind, monkeypatch):
     expected = outputs(usual(kind))
     monkeypatch.setattr(Padding, "of", lambda shape, **_: Padding(shape[0], *shape))

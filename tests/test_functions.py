@@ -19,7 +19,7 @@ from jaxssl import Status
 from jaxssl.estimators.settings import OWN_SETTINGS
 from jaxssl.numerics import host
 from tests import metric_reference, reference
-from tests.test_contract import ESTIMATORS, PARTIAL, X, each, make, usual, y
+from tests.test_contract import CORE, ESTIMATORS, PARTIAL, X, each, make, usual, y
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxssl.UnreachedRowsWarning")
 KEY = jax.random.key(0)
@@ -53,8 +53,7 @@ def test_every_method_has_a_function_with_its_estimators_defaults():
         assert settings.items() <= defaults.items(), kind
 
 
-@pytest.mark.contract
-@each(ESTIMATORS, quick=[jaxssl.SSELMClassifier, jaxssl.RS3ML])
+@each(ESTIMATORS, quick=CORE)
 def test_a_function_equals_its_estimator_under_jit_and_vmap_in_both_precisions(kind):
     """The rows are padded with values that would show, and the second lane has more labels than fit."""
     padded = np.vstack([X, np.resize([1e9, np.nan, -3.0], (8, 4))])
@@ -73,8 +72,7 @@ def test_a_function_equals_its_estimator_under_jit_and_vmap_in_both_precisions(k
         assert_like_estimator(kind, np.asarray(outputs)[0], tolerance)
 
 
-@pytest.mark.contract
-@each(ESTIMATORS, quick=[jaxssl.SSELMClassifier, jaxssl.RS3ML])
+@each(ESTIMATORS, quick=CORE)
 def test_a_function_lowers_for_cuda_with_no_step_on_the_host(kind, x64, monkeypatch):
     monkeypatch.setattr(host, "LEAST_SIZE", 1)  # on a CPU, every factorization would then go to SciPy
     traced = jax.jit(lambda X, labeled: call(kind, X, labeled)(X)).trace(X[:47], PARTIAL[:47] >= 0)

@@ -3,10 +3,8 @@
 import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
-import jaxssl
-from tests.test_contract import ESTIMATORS
+from tests.test_contract import ESTIMATORS, each
 
-CORE = ["ELMClassifier"]
 EXCEPTIONS = {"check_classifiers_classes": "it uses -1 as a class, which here marks an unlabeled row"}
 EXCEPTIONS["check_class_weight_classifiers"] = 'it passes a dict, and class_weight is only "balanced" or None'
 for storage in "dense", "sparse":
@@ -15,17 +13,10 @@ for storage in "dense", "sparse":
     )
 
 
-@pytest.mark.contract
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(kind.__name__, marks=() if kind.__name__ in CORE else pytest.mark.slow)
-        for kind in ESTIMATORS
-    ],
-)
-def test_estimator_checks(name):
-    estimator = getattr(jaxssl, name)()
+@each(ESTIMATORS, quick=[])
+def test_estimator_checks(kind):
+    estimator = kind()
     if hasattr(estimator, "n_hidden"):
         estimator.set_params(n_hidden=100)
     results = check_estimator(estimator, expected_failed_checks=EXCEPTIONS, on_fail=None)

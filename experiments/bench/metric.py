@@ -9,6 +9,7 @@ from experiments.bench.harness import Comparison, Timing, Work, measure
 
 N_SPLITS, PEER_SPLITS = 30, 3
 N_PAIRS = 150
+N_DRAWS = 3
 GRID = {"lam1": [0.03, 0.1, 0.3], "lam2": [0.003, 0.03]}
 N_ROWS, N_LABELS, N_SCORED = 50_000, 2_000, 10_000
 WIDE_SHAPES, WIDE_LABELS, WIDE_CLASSES = [(2_000, 384), (1_000, 1_000)], 100, 20
@@ -34,25 +35,24 @@ def rs3ml_sweep() -> Iterator[Comparison]:
 
 
 def rs3ml_pairs() -> Iterator[Comparison]:
-    """Each table gets as many columns of noise as it has columns. A method sees only random pairs."""
+    """Wine gets as many columns of noise as it has columns. A method sees only random pairs of rows."""
     import jaxssl
 
-    for name in ("wine", "dermatology"):
-        X, y = jaxssl.datasets.load(name)
-        random = np.random.default_rng(0)
-        X = np.hstack([(X - X.mean(0)) / X.std(0), random.normal(size=X.shape)])
-        pairs = np.array(
-            [[random.choice(len(y), 2, replace=False) for _ in range(N_PAIRS)] for _ in range(5)]
-        )
-        data = {"X": X, "pairs": pairs, "similar": y[pairs[..., 0]] == y[pairs[..., 1]]}
-        ours = measure(from_pairs, name="RS3ML", **data, repeats=1)
-        plain = _neighbor_error([np.eye(X.shape[1])], X, y)
-        for rival in ("ITML", "MMC"):
-            peer = measure(from_pairs, name=rival, **data, repeats=0, peer=True)
-            errors = [_neighbor_error(fit.value, X, y) for fit in (ours, peer)]
-            note = f"1-NN error {errors[0]:.1%} against {errors[1]:.1%}; {plain:.1%} with no learning"
-            work = f"RS3ML from {N_PAIRS} pairs: {name} with noise, 5 draws"
-            yield Comparison(work, ours, f"metric-learn {rival}", peer, note)
+    X, y = jaxssl.datasets.load("wine")
+    random = np.random.default_rng(0)
+    X = np.hstack([(X - X.mean(0)) / X.std(0), random.normal(size=X.shape)])
+    pairs = np.array(
+        [[random.choice(len(y), 2, replace=False) for _ in range(N_PAIRS)] for _ in range(N_DRAWS)]
+    )
+    data = {"X": X, "pairs": pairs, "similar": y[pairs[..., 0]] == y[pairs[..., 1]]}
+    ours = measure(from_pairs, name="RS3ML", **data, repeats=1)
+    plain = _neighbor_error([np.eye(X.shape[1])], X, y)
+    for rival in ("ITML", "MMC"):
+        peer = measure(from_pairs, name=rival, **data, repeats=0, peer=True)
+        errors = [_neighbor_error(fit.value, X, y) for fit in (ours, peer)]
+        note = f"1-NN error {errors[0]:.1%} against {errors[1]:.1%}; {plain:.1%} with no learning"
+        work = f"RS3ML from {N_PAIRS} pairs: Wine with noise, {N_DRAWS} draws"
+        yield Comparison(work, ours, f"metric-learn {rival}", peer, note)
 
 
 def from_pairs(name: str, X: np.ndarray, pairs: np.ndarray, similar: np.ndarray) -> Work:

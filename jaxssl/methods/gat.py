@@ -119,8 +119,6 @@ def _train(
         shares = jnp.exp(e - jax.ops.segment_max(jax.lax.stop_gradient(e), i, n)[i])
         total = jax.ops.segment_sum(shares, i, n)
         shares *= kept(rate, dtype, *draw, nodes.ranks[i, None], nodes.ranks[j, None], jnp.arange(F.shape[1]))
-        # The authors' code also drops entries of Wx.
-        F = nodes.dropout(F.reshape(n, -1), rate, *draw, jnp.array(1)).reshape(F.shape)
         return (jax.ops.segment_sum(shares[..., None] * F[j], i, n) / total[..., None]).reshape(n, -1)
 
     def logits(weights: tuple, rate: Number, step: Array) -> Array:

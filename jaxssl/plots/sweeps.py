@@ -163,6 +163,7 @@ def panels(errors: xr.DataArray, *, width: float = 7.0, columns: int | None = No
             values = errors.isel(dataset=i) * (100 if percent else 1)
             if has_curves:
                 learning_curve(_swept_counts(values), ax=ax).get_legend().remove()  # type: ignore[union-attr]
+                ax.set_xlabel("labels per class" if "per_class" in errors.dims else "labels")
                 if len(ax.get_xticks()) > _MOST_TICKS:
                     ax.xaxis.set_major_locator(MaxNLocator(_MOST_TICKS - 1, integer=True))
             else:
