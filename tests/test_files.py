@@ -66,7 +66,7 @@ def test_the_file_is_plain_arrays_and_json_with_no_module_names(model, path):
     with np.load(path, allow_pickle=False) as archive:
         manifest = archive["jaxssl.json"].decode()
         assert any(np.array_equal(archive[name], model.coef_) for name in archive)
-    assert json.loads(manifest)["format"] == 2
+    assert json.loads(manifest)["format"] == 3
     assert "jaxssl." not in manifest
 
 
@@ -98,8 +98,8 @@ def test_what_cannot_be_saved_leaves_the_old_file(path):
 
 
 def test_a_newer_file_says_so(path):
-    edit(path, '"format": 2', '"format": 3')
-    with pytest.raises(FileFormatError, match=r"newer jaxssl, in format 3.*Upgrade"):
+    edit(path, '"format": 3', '"format": 4')
+    with pytest.raises(FileFormatError, match=r"newer jaxssl, in format 4.*Upgrade"):
         jaxssl.load(path)
 
 

@@ -1,4 +1,4 @@
-"""Poisson learning, GCN and low-density separation against their equations, in NumPy and SciPy."""
+"""Poisson learning, GCN, GAT and LDS against their equations, in NumPy and SciPy."""
 
 import jax
 import numpy as np
@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import log_softmax, softmax
 
 import jaxssl
-from jaxssl.methods import gcn
+from jaxssl.methods import networks
 from tests import reference
 
 X, y = reference.blobs(36, gap=2.0)
@@ -62,11 +62,13 @@ def test_gcn_takes_adams_steps_on_its_loss(x64):
     model = jaxssl.fit_gcn(key, rows, labels, graph=rows.from_scipy(graph), n_hidden=2, n_steps=3)
     assert model.scaler.unit_rows and isinstance(model.rows, jaxssl.SparseMatrix)
     Z, seeds = reference.dense(model.rows), jax.random.bits(key, (4,), np.uint32)
-    Z, ranks = Z / Z.sum(1, keepdims=True), gcn._inputs(model.rows, model.scaler.unit_rows, None)[2]
+    Z, ranks = Z / Z.sum(1, keepdims=True), networks.as_nodes(model.rows, model.scaler.unit_rows, None).ranks
     A = np.eye(36) - reference.laplacian(W + np.eye(36))
 
     def draws(*counters, columns):
-        return np.asarray(jax.jit(gcn._uniform)(*counters[:-1], counters[-1][:, None], np.arange(columns)))
+        return np.asarray(
+            jax.jit(networks._uniform)(*counters[:-1], counters[-1][:, None], np.arange(columns))
+        )
 
     def logits(w, kept=(1, 1)):
         hidden = np.maximum(A @ (kept[0] * Z) @ w[:240].reshape(120, 2), 0)
@@ -87,6 +89,24 @@ def test_gcn_takes_adams_steps_on_its_loss(x64):
         mean, square = 0.9 * mean + 0.1 * slope, 0.999 * square + 0.001 * slope**2
         w -= 0.01 * mean / (1 - 0.9**t) / ((square / (1 - 0.999**t)) ** 0.5 + 1e-8)
     np.testing.assert_allclose(model.fitted, softmax(logits(w), 1), atol=1e-7)
+
+
+def test_gat_is_dense_attention_over_each_rows_edges_and_itself(x64):
+    """It takes no step, so the network has its first weights. Their training is GCN's."""
+    labels, key = jaxssl.class_labels(y, LABELED, n_classes=3), jax.random.key(0)
+    graph = jaxssl.SparseMatrix.from_scipy(scipy.sparse.csr_array(W))
+    model = jaxssl.fit_gat(key, X, labels, graph=graph, n_hidden=5, n_heads=2, n_steps=0)
+    seeds, shapes = jax.random.bits(key, (8,), np.uint32), [(4, 10), (4, 5), (10, 3), (2, 3)]
+    W0, a0, W1, a1 = (np.asarray(networks.glorot(seeds[i], *shape, float)) for i, shape in enumerate(shapes))
+
+    def head(F, own, other):
+        e = (F @ own)[:, None] + F @ other
+        shares = (W + np.eye(36)) * np.exp(np.maximum(e, 0.2 * e))
+        return shares / shares.sum(1, keepdims=True) @ F
+
+    hidden = np.hstack([head(X / 2 @ W0[:, 5 * k : 5 * k + 5], a0[k], a0[2 + k]) for k in range(2)])
+    hidden = np.where(hidden > 0, hidden, np.expm1(hidden))
+    np.testing.assert_allclose(model.fitted, softmax(head(hidden @ W1, *a1), 1), atol=1e-10)
 
 
 def test_the_dropout_of_words_depends_on_neither_order_nor_storage_nor_padding(x64):

@@ -22,13 +22,16 @@ def expected_outputs(path):
 
 
 def test_every_estimator_has_a_file():
-    assert {path.stem for path in LATEST.glob("*.npz")} == {each.__name__ for each in estimator_classes()}
+    assert {path.stem for path in LATEST.glob("*.npz")} >= {each.__name__ for each in estimator_classes()}
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.npz")), ids=lambda path: path.stem)
 def test_a_model_predicts_as_it_did_and_can_be_saved_again(path, tmp_path):
     jaxssl.save(jaxssl.load(path), tmp_path / "again")
-    np.testing.assert_allclose(outputs(jaxssl.load(tmp_path / "again")), expected_outputs(path), atol=1e-8)
+    model, expected = jaxssl.load(tmp_path / "again"), expected_outputs(path)
+    # GCN had no predict_proba in format 2.
+    found = model.decision_function(X[-4:]) if path.match("format2/GCN.npz") else outputs(model)
+    np.testing.assert_allclose(found, expected, atol=1e-8)
 
 
 def test_an_optimizer_is_left_out_and_missed_only_by_another_fit(tmp_path):

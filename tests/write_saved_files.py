@@ -56,6 +56,14 @@ def write(folder):
         model.set_params(**{"n_hidden": 100} if cls is jaxssl.ELMRegressor else {})
         jaxssl.save(model.fit(rows, y), folder / f"{cls.__name__}.npz")
         expected[cls.__name__] = outputs(model).tolist()
+    tags = np.where(LABELED[:, None], np.column_stack([CLASSES, X[:, 0] > 1, 1 - CLASSES]), -1)
+    edges = (CLASSES[:, None] == CLASSES) & (np.add.outer(range(24), range(24)) % 3 == 0)
+    for name, model in {
+        "tags": jaxssl.SSELMClassifier(n_hidden=8).fit(X, tags),
+        "graph": jaxssl.SSELMClassifier(n_hidden=8).fit(X, np.where(LABELED, CLASSES, -1), graph=edges),
+    }.items():
+        jaxssl.save(model, folder / f"{name}.npz")
+        expected[name] = outputs(model).tolist()
     (folder / "outputs.json").write_text(json.dumps(expected))
 
     rows = [

@@ -12,7 +12,7 @@ from jaxssl.atomic import atomic_path
 from jaxssl.files.encoding import decode, encode
 from jaxssl.files.errors import check_archive, check_format, reading
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MANIFEST = "jaxssl.json"
 
 
