@@ -36,7 +36,7 @@ CORE = [jaxssl.SSELMClassifier, jaxssl.RS3ML]
 X, y = reference.blobs(48)
 X = np.round(20 * X + 100)  # whole numbers that fit in uint8
 PARTIAL = reference.first_labels(y, [3, 4, 4])
-SMALL = {"n_hidden": 20, "n_clusters": 3}
+SMALL = {"n_hidden": 20, "n_clusters": 3, "n_heads": 1}
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxssl.UnreachedRowsWarning")
 

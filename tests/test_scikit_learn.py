@@ -17,8 +17,11 @@ for storage in "dense", "sparse":
 @each(ESTIMATORS, quick=[])
 def test_estimator_checks(kind):
     estimator = kind()
-    if hasattr(estimator, "n_hidden"):
-        estimator.set_params(n_hidden=100)
+    small = {"n_hidden": 100, "n_heads": 1, "n_steps": 100}
+    settings = estimator.get_params()
+    estimator.set_params(
+        **{name: min(most, settings[name]) for name, most in small.items() if name in settings}
+    )
     results = check_estimator(estimator, expected_failed_checks=EXCEPTIONS, on_fail=None)
     assert {
         result["check_name"]: result["exception"] for result in results if result["status"] == "failed"

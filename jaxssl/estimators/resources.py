@@ -11,8 +11,8 @@ import numpy as np
 import psutil
 from jax.sharding import Mesh, PartitionSpec
 
+from jaxssl.numerics.compiled import require_same_process
 from jaxssl.numerics.host import blas_libraries
-from jaxssl.numerics.programs import require_same_process
 
 SHORT_TABLE = 1024
 _OWN_GROUPS, _GROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")

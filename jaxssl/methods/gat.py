@@ -86,8 +86,8 @@ def fit_gat(
     Z = scale(scaler, X, mask)
     W = graph or graph_of_rows(Z, metric and metric(X), mask, n_neighbors, weighting, neighbor_search)
     nodes = as_nodes(Z, scaler.unit_rows, mask)
-    settings = dropout, weight_decay, learning_rate, n_steps
-    P = _train(key, nodes, real_edges(W, mask), labels, *settings, n_hidden=n_hidden, n_heads=n_heads)
+    settings = dropout, weight_decay, learning_rate
+    P = _train(key, nodes, W, mask, labels, *settings, n_steps=n_steps, n_hidden=n_hidden, n_heads=n_heads)
     return StoredScores(scaler, Z, mask, P, flag_not_finite(P), fitted=P, graph=W)
 
 
@@ -96,15 +96,17 @@ def _train(
     key: PRNGKeyArray,
     nodes: Nodes,
     W: SparseMatrix,
+    mask: Mask,
     labels: Labels,
     dropout: Number,
     weight_decay: Number,
     learning_rate: Number,
-    n_steps: int,
     *,
+    n_steps: int,
     n_hidden: int,
     n_heads: int,
 ) -> Float[Array, "n c"]:
+    W = real_edges(W, mask)
     seeds = jax.random.bits(key, (8,), jnp.uint32)
     (n, d), c, dtype = nodes.X.shape, labels.targets.shape[1], nodes.X.dtype
     i = jnp.append(W.entry_rows, jnp.arange(n))

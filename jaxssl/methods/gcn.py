@@ -83,8 +83,8 @@ def fit_gcn(
     Z = scale(scaler, X, mask)
     W = graph or graph_of_rows(Z, metric and metric(X), mask, n_neighbors, weighting, neighbor_search)
     nodes = as_nodes(Z, scaler.unit_rows, mask)
-    settings = dropout, weight_decay, learning_rate, n_steps
-    P = _train(key, nodes, real_edges(W, mask), labels, *settings, n_hidden=n_hidden)
+    settings = dropout, weight_decay, learning_rate
+    P = _train(key, nodes, W, mask, labels, *settings, n_steps=n_steps, n_hidden=n_hidden)
     return StoredScores(scaler, Z, mask, P, flag_not_finite(P), fitted=P, graph=W)
 
 
@@ -93,14 +93,16 @@ def _train(
     key: PRNGKeyArray,
     nodes: Nodes,
     W: SparseMatrix,
+    mask: Mask,
     labels: Labels,
     dropout: Number,
     weight_decay: Number,
     learning_rate: Number,
-    n_steps: int,
     *,
+    n_steps: int,
     n_hidden: int,
 ) -> Float[Array, "n c"]:
+    W = real_edges(W, mask)
     seeds = jax.random.bits(key, (4,), jnp.uint32)
     convolve = convolution(W)
 

@@ -2,12 +2,15 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from typing import Any, Literal, cast, get_args, get_origin
 
 import jax
 
 from jaxssl.numerics.internals import Tracer
+
+_first_process = functools.cache(os.getpid)
 
 
 def jit[Function: Callable](function: Function, *, static: tuple[str, ...] = ()) -> Function:
@@ -20,7 +23,23 @@ def jit[Function: Callable](function: Function, *, static: tuple[str, ...] = ())
             return _with_auto_axes(function, *jax.tree.flatten((args, kwargs)))
         return function(*args, **kwargs)
 
-    return cast(Function, jax.jit(checked, static_argnames=(*static, *keyword_only(function))))
+    compiled = jax.jit(checked, static_argnames=(*static, *keyword_only(function)))
+
+    @functools.wraps(function)  # a plain function can be pickled by its name
+    def call(*args: Any, **kwargs: Any) -> Any:
+        require_same_process()
+        return compiled(*args, **kwargs)
+
+    return cast(Function, call)
+
+
+def require_same_process() -> None:
+    """A forked process has none of the threads that JAX started, and would wait for them forever."""
+    if _first_process() != os.getpid():
+        raise RuntimeError(
+            "This process was forked from one that had used jaxssl, and JAX can't run in such a copy. Start "
+            'workers with "spawn", as in multiprocessing.get_context("spawn"), or use jaxssl.sweep.'
+        )
 
 
 def is_concrete(tree: Any) -> bool:

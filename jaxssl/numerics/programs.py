@@ -7,7 +7,6 @@ longer than it saves. So a function is traced first, which also tells how much m
 import contextlib
 import functools
 import gc
-import os
 from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -15,7 +14,7 @@ from typing import Any, NamedTuple, Protocol
 import jax
 import numpy as np
 
-from jaxssl.numerics.compiled import keyword_only
+from jaxssl.numerics.compiled import keyword_only, require_same_process
 from jaxssl.numerics.memory import peak_bytes, written_bytes
 
 # Level 1 gives these loops the speed of the higher levels. Each further part of a program takes memory maps.
@@ -29,7 +28,6 @@ _MOST_BYTES_UNOPTIMIZED = 2**30
 _MAP_LIMIT = Path("/proc/sys/vm/max_map_count")
 _USABLE_MAPS = 0.7
 _CROWDED_MAPS = 0.5
-_first_process = functools.cache(os.getpid)
 
 
 class Program(NamedTuple):
@@ -85,15 +83,6 @@ def prepare(function: Callable, args: tuple, kwargs: dict, statics: dict, *, run
     return _program(
         Signature(function, tuple(sorted(statics.items())), structure, types, runs, context), store
     )
-
-
-def require_same_process() -> None:
-    """A forked process has none of the threads that JAX started, and would wait for them forever."""
-    if _first_process() != os.getpid():
-        raise RuntimeError(
-            "This process was forked from one that had used jaxssl, and JAX can't run in such a copy. Start "
-            'workers with "spawn", as in multiprocessing.get_context("spawn"), or use jaxssl.sweep.'
-        )
 
 
 @functools.lru_cache(maxsize=512)

@@ -15,7 +15,7 @@ from jaxssl.sweeps.selection import select_best
 from jaxssl.sweeps.splits import COUNTS
 
 _FORMATS = ("dataframe", "markdown", "latex", "numbers")
-_PARTS = ("unlabeled_", "validation_", "test_", "loo_")
+_PARTS = ("unlabeled", "validation", "test", "loo")
 _COUNT_HEADINGS = {"per_class": "{} per class", "n_labeled": "{} labeled"}
 
 
@@ -179,7 +179,7 @@ def _method_errors(sweeps: Mapping[Any, xr.Dataset], error: str | None, dataset:
     for method, result in sweeps.items():
         try:
             name = error or "error"
-            is_whole = name in result or name.startswith(_PARTS)
+            is_whole = name in result or name.partition("_")[0] in _PARTS
             errors[method] = _reduced(
                 result, name if is_whole else f"{'test' if tested else 'unlabeled'}_{name}"
             )
