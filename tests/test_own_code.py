@@ -146,3 +146,14 @@ def test_a_model_prints_its_shapes_and_names_its_status():
     assert len(repr(model)) < 200 and "coef=float32[6, 3]" in repr(model)
     assert repr(model.status) == str(model.status) == "Status.OK" and model.status == 0
     assert jax.jit(lambda model: model.status + 1)(model) == 1
+
+
+def test_mistakes_in_an_own_method_are_named():
+    def kind(method):
+        return type("Mine", (jaxssl.Classifier,), {"method": method, "__module__": __name__})
+
+    for method in lambda X, labels: X, lambda X, labels: lambda rows: rows:
+        with pytest.raises(TypeError, match="Partial"):
+            kind(method)().fit(X, PARTIAL)
+    with pytest.raises(TypeError, match="parameter 'y', which nothing would fill"):
+        kind(lambda X, y: None)

@@ -285,3 +285,12 @@ def test_a_sweep_over_few_and_many_labels_equals_the_single_fits():
     mined = RS3ML(triplets="mined")  # one split needs that, so all take it
     alone = [jaxssl.sweep(mined, X, y, jaxssl.Splits(mask))["unlabeled_error"].item() for mask in masks]
     assert swept.values.tolist() == alone
+
+
+def test_a_projected_descent_that_comes_to_rest_early_has_not_converged():
+    rows, _, partial = table()
+    assert jaxssl.RS3ML(solver="projected", max_steps=1000).fit(rows, partial).converged_
+    with pytest.warns(ConvergenceWarning):
+        assert (
+            not jaxssl.RS3ML(solver="projected", max_steps=1000, step_size=1e-5).fit(rows, partial).converged_
+        )

@@ -136,6 +136,8 @@ def test_settings_are_chosen_in_each_scores_own_direction(swept, tmp_path):
     jaxssl.save_sweep(swept, tmp_path / "sweep.nc")
     loaded = jaxssl.load_sweep(tmp_path / "sweep.nc")
     assert loaded.identical(swept)
+    with pytest.raises(ValueError, match="can't hold predictions"):
+        jaxssl.save_sweep(swept, tmp_path / "sweep.csv")
     for by, pick in ("validation_f1_macro", "max"), ("loo_log_loss", "min"), ("validation_wrong", "min"):
         np.testing.assert_allclose(
             jaxssl.select_best(loaded, by)[by], getattr(swept[by], pick)("C"), rtol=1e-6

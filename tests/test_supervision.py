@@ -70,6 +70,9 @@ def test_tags_equal_a_fit_of_two_classes_for_each(kind, tmp_path):
         jaxssl.save(kind(n_hidden=20).fit(X, form), tmp_path / "model")
         np.testing.assert_array_equal(jaxssl.load(tmp_path / "model").predict(X), model.predict(X))
     assert model.score(X, TAGS) == (model.predict(X) == TAGS).all(1).mean()
+    assert model.fit(X, named).score(X, named[["c", "a", "b"]]) == model.score(X, named)
+    tested = np.concatenate([test for _, test in jaxssl.LabeledKFold(3).split(X, named)])
+    assert sorted(tested) == np.flatnonzero(named.notna().any(axis=1)).tolist()
     assert model.fit(X, PARTIAL).predict(X).shape == (48,)
 
 

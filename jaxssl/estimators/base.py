@@ -77,6 +77,7 @@ class Estimator(BaseEstimator):
         doc, own_init = cls.__doc__, "__init__" in vars(cls)
         if "method" in vars(cls) and not cls.__module__.startswith("jaxssl."):
             cls._inferred = adopt_defaults(cls, cls.method)
+            _require_known_parameters(cls)
             if "graph" in parameters(cls.method) and cls.fit is Estimator.fit:
                 cls.fit = Estimator._fit_with_graph  # type: ignore[method-assign]
         dataclasses.dataclass(cls, kw_only=True, eq=False, repr=False)
@@ -153,6 +154,8 @@ class Estimator(BaseEstimator):
 
         The rows in `dropped` count as padding.
         """
+        if not hasattr(self, "method"):
+            raise TypeError(f"{type(self).__name__} needs a line `method = your_function` in its class.")
         method, (n, _) = method or type(self).method, X.shape
         values = self._method_settings() | given
         padding = self._padding(X, method)
@@ -256,6 +259,30 @@ class Estimator(BaseEstimator):
         return np.concatenate(blocks)[:n]
 
 
+def _require_known_parameters(kind: type[Estimator]) -> None:
+    known = {
+        "key",
+        "X",
+        "labels",
+        "graph",
+        "mask",
+        "path",
+        "leave_one_out",
+        *inspect.get_annotations(kind),
+        *getattr(kind, "__dataclass_fields__", ()),
+    }
+    for name, parameter in inspect.signature(kind.method).parameters.items():
+        if (
+            parameter.default is parameter.empty
+            and name not in known
+            and parameter.kind < parameter.VAR_KEYWORD
+        ):
+            raise TypeError(
+                f"The method of {kind.__name__} has the parameter {name!r}, which nothing would fill. "
+                "The rows must be called X and the labels `labels`, and a setting needs a default."
+            )
+
+
 def _is_default(estimator: Estimator, name: str) -> bool:
     value, default = (
         getattr(estimator, name),
@@ -265,7 +292,18 @@ def _is_default(estimator: Estimator, name: str) -> bool:
 
 
 def _fit_model(values: dict[str, Any], *, method: Callable, settings: tuple, keep: Callable) -> Any:
-    return keep(method(**method_arguments(method, values | dict(settings))))
+    return keep(fitted_model(method, values | dict(settings)))
+
+
+def fitted_model(method: Callable, values: dict[str, Any]) -> Any:
+    """Call a method, which may be a user's, with those of `values` that it takes."""
+    model = method(**method_arguments(method, values))
+    if not callable(model) or any(map(callable, jax.tree.leaves(model))):
+        raise TypeError(
+            f"A method must return a callable pytree of arrays; got a {type(model).__name__}. "
+            "Return jax.tree_util.Partial(function, *arrays), where function(*arrays, X) gives the outputs."
+        )
+    return model
 
 
 @functools.cache

@@ -45,6 +45,8 @@ class TagClassifier(LeastSquaresClassifier):
             return super().score(X, y, sample_weight)
         require_same_order(X, y=y, sample_weight=sample_weight)
         predicted = self.predict(X)
+        if hasattr(y, "columns") and set(y.columns) == set(self.classes_):
+            y = y[self.classes_.tolist()]
         values, labeled, _ = read_tags(y, len(predicted))
         right = ((predicted == values) | (values < 0)).all(1)
         return float(np.average(right, weights=labeled * (1 if sample_weight is None else sample_weight)))
@@ -96,6 +98,8 @@ class TagClassifier(LeastSquaresClassifier):
 
 def is_tag_matrix(y: Any) -> bool:
     shape = y.shape if hasattr(y, "shape") else np.asarray(y, object).shape
+    if len(shape) == 1 and isinstance(next(iter(np.asarray(y, object)), None), list | set):
+        raise ValueError("y holds a list of tags for each row. Make it rows × tags with MultiLabelBinarizer.")
     return len(shape) == 2 and shape[1] > 1
 
 

@@ -139,6 +139,11 @@ def _read_netcdf(file: BinaryIO, path: str | os.PathLike[str]) -> xr.Dataset:
 
 
 def _write_csv(result: xr.Dataset, path: Path) -> None:
+    if "row" in result.dims and "ok" in result:
+        raise ValueError(
+            'A CSV file has one line for each cell, so it can\'t hold predictions for each "row". Save to a '
+            '.nc file, or save result.drop_dims(["row", "class"], errors="ignore").'
+        )
     names = [*result.data_vars, *(name for name in result.coords if name not in result.dims)]
     sizes = {axis: size for name in names for axis, size in result[name].sizes.items()}
     table = pd.DataFrame(

@@ -77,6 +77,7 @@ def _check_labels(labels: Any, kinds: tuple[type, ...], n_rows: int, mask: Any) 
     if not isinstance(labels, kinds):
         raise TypeError(
             "labels must come from class_labels(y, labeled, n_classes=...) or real_labels(y, labeled)."
+            + " For pairs, pass Pairs(similar, dissimilar)." * (Pairs in kinds)
         )
     if isinstance(labels, Labels):
         require_shape("labels.rows", labels.rows, (None,), "be flat (for several sets, use jax.vmap)")

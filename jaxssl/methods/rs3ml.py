@@ -6,12 +6,14 @@ D_ij = (x_i − x_j)ᵀM(x_i − x_j), and the mean is over labeled rows with y_
 (x_i − x_j)(x_i − x_j)ᵀ over all rows and their neighbors, weighted by similarity and density, so the second
 term keeps neighbors close. Ω is Σ|M_ab|, which gives zeros, or tr M, which gives low rank.
 
-`rs3ml_objective` is that formula, and `projected_descent` minimizes it. `fit_rs3ml` prepares their input.
+`rs3ml_objective` is that formula, and `projected_descent` is the plain way to minimize it. `fit_rs3ml`
+prepares the triplets and R. By default it then runs a faster form of that loop, from `solvers/certified.py`.
 """
 
 from collections.abc import Callable
 from typing import Literal
 
+import jax
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
@@ -153,28 +155,40 @@ def fit_rs3ml(
     >>> (fit_rs3ml(X, labels).M != 0).tolist()
     [[True, False], [False, False]]
     """
+    # 1. Center the columns, and scale them unless M is wanted for their own units.
     scaler = metric_scaler(X, mask, standardize=standardize)
     Z = scale(scaler, X, mask)
-    # R is the unlabeled term's matrix: the weighted mean of (x_i − x_j)(x_i − x_j)ᵀ over neighbors.
+    # 2. The unlabeled term: R is the weighted mean of (x_i − x_j)(x_i − x_j)ᵀ over neighbors.
     R = neighbor_scatter(
         Z, mask, n_neighbors=n_neighbors, use_similarity=use_similarity, use_density=use_density
     )
-    # The hinge's triplets (i, j, k), for which y_i = y_j ≠ y_k.
-    points, chosen, discount, usual_tol = _supervision(Z, labels, R, lam1, lam2, mask, triplets, penalty)
-    # Minimize mean [1 + D_ij − D_ik]₊ + lam1·⟨R, M⟩ + lam2·Ω(M) over M ⪰ 0.
+    # 3. The labeled term: triplets (i, j, k) with y_i = y_j ≠ y_k, among `points`.
+    points = Z
+    if isinstance(labels, Pairs):
+        points, chosen = pair_triplets(Z, labels)
+    elif isinstance(labels, Triplets):
+        chosen = labels
+    elif choose_triplets(triplets, len(labels.rows), labels.largest_class) == "all":
+        chosen = label_triplets(labels)
+    else:  # there are too many labels, so short pilot fits pick a few triplets for each
+        lam1 = lam1 / _MINED_DISCOUNT
+        tol = _MINED_TOL if tol is None else tol
+        chosen = _mined_triplets(Z, labels, R, lam1, lam2, mask, penalty=penalty)
+    # 4. Minimize mean [1 + D_ij − D_ik]₊ + lam1·⟨R, M⟩ + lam2·Ω(M) over M ⪰ 0.
     solution = solve_rs3ml(
         points,
         chosen,
         R,
-        lam1 / discount,
+        lam1,
         lam2,
-        usual_tol if tol is None else tol,
+        _TOL if tol is None else tol,
         step_size,
         penalty=penalty,
         solver=solver,
         optimizer=optimizer,
         max_steps=max_steps,
     )
+    # 5. Put M back in the columns' units, and factor it as LᵀL. The spreads of Z keep that accurate.
     return linear_metric(scaler, Z, mask, solution.M, solution.status)._replace(solution=solution)
 
 
@@ -208,7 +222,7 @@ def solve_rs3ml(
         tol: The certified solver stops once the objective is proved to be within this share of the optimum.
         step_size: The first learning rate of "projected" and "paper", unless they are given an optimizer.
         penalty: Ω. "l1" is Σ|M_ab|, and "trace" is tr M.
-        solver: "certified", "projected" or "paper". Only the first proves a bound.
+        solver: "certified", "projected" or "paper". The last proves no bound.
         optimizer: An optax transformation in place of the solver's own.
         max_steps: The most steps to take.
 
@@ -229,57 +243,30 @@ def solve_rs3ml(
     def all_margins_hold(M: Array) -> Array:
         return (excesses(points, M, triplets) <= -1).all()  # D_ij − D_ik ≤ −1
 
-    if solver == "projected":
-        descent = projected_descent(objective, identity, step_size, optimizer, max_steps)
-        settled = _has_settled(descent, tol)
-        return _unproved(descent, triplets, finished=settled, converged=settled)
-    if solver == "paper":
-        optimizer = optimizer or optax.sgd(step_size)
-        descent = minimize_psd(objective, identity, optimizer, max_steps=max_steps, stop=all_margins_hold)
-        return _unproved(descent, triplets, descent.status == Status.OK, converged=descent.objective == 0)
     # Both penalties hold lam2·tr M, since M's diagonal is not negative. L1 adds the other entries.
     problem = HingeProblem(points, triplets, lam1 * R + lam2 * identity, lam2 if penalty == "l1" else None)
-    return solve_hinge(problem, tol, optimizer=optimizer, max_steps=max_steps)
-
-
-def _has_settled(descent: Descent, tol: Number) -> Array:
-    """Whether the objective stayed within `tol` of its last value over the last twentieth of the steps."""
-    last = descent.history[-(len(descent.history) // 20 + 2) :]
-    return jnp.abs(last - descent.objective).max() <= tol * descent.objective
-
-
-def _unproved(descent: Descent, triplets: Triplets, finished: Array, converged: Array) -> MetricSolution:
-    """A descent proves no lower bound but zero."""
+    if solver == "certified":
+        return solve_hinge(problem, tol, optimizer=optimizer, max_steps=max_steps)
+    if solver == "projected":
+        descent = projected_descent(objective, identity, step_size, optimizer, max_steps)
+        # As its rate decays, a descent comes to rest wherever it is. A bound tells if that is the optimum.
+        bound = solve_hinge(*jax.lax.stop_gradient((problem, tol / 4))).lower_bound
+        finished = converged = descent.objective <= (1 + tol) * bound
+    else:
+        optimizer = optimizer or optax.sgd(step_size)
+        descent = minimize_psd(objective, identity, optimizer, max_steps=max_steps, stop=all_margins_hold)
+        bound = 0 * descent.objective
+        finished = descent.status == Status.OK
+        converged = descent.objective == 0
     return MetricSolution(
         M=descent.M,
         objective=descent.objective,
-        lower_bound=0 * descent.objective,
+        lower_bound=bound,
         converged=converged,
         history=descent.history,
         steps=descent.steps,
         status=metric_status(triplets, descent.M, descent.objective, finished),
     )
-
-
-def _supervision(
-    Z: Array,
-    labels: Labels | Triplets | Pairs,
-    R: Array,
-    lam1: Number,
-    lam2: Number,
-    mask: Mask,
-    choice: TripletChoice,
-    penalty: Penalty,
-) -> tuple[Array, Triplets, float, float]:
-    """The hinge's points and triplets, what to divide lam1 by, and the usual tolerance."""
-    if isinstance(labels, Pairs):
-        return *pair_triplets(Z, labels), 1, _TOL
-    if isinstance(labels, Triplets):
-        return Z, labels, 1, _TOL
-    if choose_triplets(choice, len(labels.rows), labels.largest_class) == "all":
-        return Z, label_triplets(labels), 1, _TOL
-    mined = _mined_triplets(Z, labels, R, lam1 / _MINED_DISCOUNT, lam2, mask, penalty=penalty)
-    return Z, mined, _MINED_DISCOUNT, _MINED_TOL
 
 
 def choose_triplets(choice: TripletChoice, n_labels: int, largest_class: int | None) -> TripletChoice:

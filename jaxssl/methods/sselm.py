@@ -8,6 +8,8 @@ should fit the labels Y and change little along the graph's edges:
 Λ is diagonal. It is zero on unlabeled rows, and elsewhere C times the label's weight. The minimum is at
 
     β = (I + HᵀΛH + lam HᵀLᵖH)⁻¹ HᵀΛY,   or, with fewer rows than units,   β = Hᵀ (I + (Λ + lam Lᵖ) HHᵀ)⁻¹ ΛY
+
+`_solve` computes these two. With few labels, the first is cheaper as ELM on whitened features.
 """
 
 import functools
@@ -17,15 +19,7 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxssl.features.hidden import (
-    MEMORY_BUDGET,
-    Activation,
-    Features,
-    LazyFeatures,
-    features,
-    hidden_layer,
-    outputs,
-)
+from jaxssl.features.hidden import MEMORY_BUDGET, Activation, Features, features, hidden_layer, outputs
 from jaxssl.features.labels import Labels
 from jaxssl.features.scaling import Standardize, fit_scaler, scale
 from jaxssl.graphs.laplacian import (
@@ -34,9 +28,9 @@ from jaxssl.graphs.laplacian import (
     Weighting,
     apply_laplacian,
     graph_laplacian,
-    graph_of_rows,
+    neighbor_graph,
 )
-from jaxssl.graphs.neighbors import NeighborSearch
+from jaxssl.graphs.neighbors import NeighborSearch, nearest_neighbors
 from jaxssl.methods.checks import fit_function
 from jaxssl.methods.elm import solve_elm
 from jaxssl.methods.models import ELMModel
@@ -132,18 +126,23 @@ def fit_sselm(
     # 1. Scale the columns.
     scaler = fit_scaler(X, mask, standardize=standardize)
     Z = scale(scaler, X, mask)
-    # 2. Join each row to its nearest neighbors, unless a graph W is given.
-    W = graph or graph_of_rows(Z, metric and metric(X), mask, n_neighbors, weighting, neighbor_search)
+    # 2. The graph W joins each row to its nearest neighbors, in the learned metric if there is one.
+    W = graph
+    if W is None:
+        points = Z if metric is None else metric(X)
+        neighbors = nearest_neighbors(points, n_neighbors, mask, neighbor_search=neighbor_search)
+        W = neighbor_graph(neighbors, weighting=weighting)
     # 3. The graph's Laplacian: L = D − W, or D^-½ (D − W) D^-½.
     L = graph_laplacian(W, mask, normalize_laplacian=normalize_laplacian)
     # 4. Random hidden features: H = g(ZA + b).
     layer = hidden_layer(key, Z, weight_scale, mask, n_hidden, activation, feature_map)
     H = features(layer, Z, memory_budget)
-    # 5. The closed form: β = (I + HᵀΛH + lam HᵀLᵖH)⁻¹ HᵀΛY.
+    # 5. Y and the labels' weights. Z tells which rows are copies, to be left out together.
     targets = prepare_targets(Z, labels, mask, fit_intercept=fit_intercept, leave_one_out=leave_one_out)
+    # 6. The closed form, β = (I + HᵀΛH + lam HᵀLᵖH)⁻¹ HᵀΛY. With no settings, the labels choose C and lam.
     solve = functools.partial(closed_form, H, L, laplacian_power=laplacian_power, memory_budget=memory_budget)
     if C is None and lam is None and metric is None:
-        fit = choose_fit(solve, H, LazyFeatures(layer, Z), targets, graph, mask, leave_one_out)
+        fit = choose_fit(solve, H, layer, Z, targets, graph, mask, leave_one_out)
     else:
         fit = solve(targets, USUAL_C if C is None else C, USUAL_LAM if lam is None else lam, path)
     return ELMModel(
@@ -153,9 +152,9 @@ def fit_sselm(
         intercept=targets.mean,
         status=fit.status,
         fitted=fit.fitted,
-        held_out=fit.held_out,
+        held_out=fit.held_out,  # what `leave_one_out` asked for
         graph=W,
-        summary=fit.choice,
+        summary=fit.choice,  # the C and lam that were chosen, if any
     )
 
 

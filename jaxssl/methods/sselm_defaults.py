@@ -12,13 +12,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxssl.features.hidden import Features, LazyFeatures, hidden_features, outputs
+from jaxssl.features.hidden import Features, Layer, LazyFeatures, hidden_features, outputs
 from jaxssl.graphs.propagation import propagate
 from jaxssl.methods.elm import solve_elm
 from jaxssl.numerics.blocks import sum_blocks
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.linalg import ROWS_PER_PRODUCT, gram, matmul, reciprocal
-from jaxssl.numerics.rows import Mask, column_means
+from jaxssl.numerics.rows import Mask, Rows, column_means
 from jaxssl.numerics.sparse import SparseMatrix
 from jaxssl.numerics.status import usable
 from jaxssl.solvers.left_out import Fit, HeldOut, Targets, read_solution, with_outputs, with_probes_for
@@ -40,17 +40,23 @@ class Choice(NamedTuple):
 def choose_fit(
     solve: Callable[[Targets, float, float], Fit],
     H: Features,
-    lazy: LazyFeatures,
+    layer: Layer,
+    Z: Rows,
     targets: Targets,
     graph: SparseMatrix | None,
     mask: Mask,
     leave_one_out: bool | int,
 ) -> Fit:
-    """Let the labels choose between `solve(targets, C, lam)` at the usual settings and its rivals."""
+    """Let the labels choose between `solve(targets, C, lam)` at the usual settings and its rivals.
+
+    H holds the features of `layer` on the scaled rows Z. `graph` is the user's own, or None.
+    """
     if leave_one_out is not True and leave_one_out < _JUDGES:
-        targets = with_probes_for(targets, lazy.X, mask, _JUDGES)
+        targets = with_probes_for(targets, Z, mask, _JUDGES)
     smooth = solve(targets, USUAL_C, USUAL_LAM)
-    return _best_candidate(smooth, H, lazy, targets, graph, mask, nested=leave_one_out is True)
+    return _best_candidate(
+        smooth, H, LazyFeatures(layer, Z), targets, graph, mask, nested=leave_one_out is True
+    )
 
 
 @jit

@@ -69,7 +69,7 @@ def snapshot(function: Callable, example: jax.ShapeDtypeStruct) -> Snapshot:
 
 def with_snapshots(settings: dict[str, Any], X: Any) -> dict[str, Any]:
     """Replace a `feature_map` or an `activation` of the user's own by its snapshot."""
-    dtype = jnp.result_type(X.dtype, float)
+    dtype = jnp.result_type(jax.dtypes.canonicalize_dtype(X.dtype), float)
     changed: dict[str, Callable] = {}
     if _is_live(settings.get("feature_map")):
         changed["feature_map"] = _feature_map(settings["feature_map"], X.shape[1], dtype)

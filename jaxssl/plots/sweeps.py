@@ -147,6 +147,10 @@ def panels(errors: xr.DataArray, *, width: float = 7.0, columns: int | None = No
     """
     if not isinstance(errors, xr.DataArray):
         raise TypeError("panels takes the array that jaxssl.collect_errors(results) returns.")
+    if settings := set(errors.dims) - {"dataset", "method", "split", "random_state", *COUNTS}:
+        raise ValueError(
+            f"A panel would average over {sorted(map(str, settings))}. Use collect_errors first."
+        )
     percent = errors.attrs.get("is_share", bool(errors.min() >= 0 and errors.max() <= 1))
     quantity = _quantity(errors) + " (%)" * percent
     errors = errors if "dataset" in errors.dims else errors.expand_dims(dataset=[""])
@@ -203,7 +207,7 @@ def _mean_and_spread(errors: xr.DataArray, *kept: str) -> tuple[np.ndarray, np.n
     # A mean over only the fits that succeeded would flatter the method.
     failed = _draws(errors.isnull() & errors.coords.get("swept", True), *kept, *conditions).any("draw")
     mean = draws.mean("draw").where(~failed)
-    variance = ((draws - mean) ** 2).mean("draw")
+    variance = ((draws - mean) ** 2).sum("draw", min_count=1) / (draws.count("draw") - 1).clip(1)
     return mean.mean(conditions, skipna=False).values, np.sqrt(variance.mean(conditions, skipna=False).values)
 
 

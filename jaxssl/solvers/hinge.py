@@ -78,8 +78,7 @@ class MetricSolution(NamedTuple):
         M: The matrix, in the units of the rows that the solver was given.
         objective: The objective at M.
         lower_bound: The optimum lies between this and `objective`.
-        converged: Whether `lower_bound` shows that `objective` is within the tolerance of the optimum. For
-            the "projected" solver, whether the objective had stopped changing.
+        converged: Whether `lower_bound` shows that `objective` is within the tolerance of the optimum.
         history: The objective at the start and at each check since; NaN after the last.
         steps: The number of steps taken.
         status: A `Status` code, which says how the computation ended.

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from sklearn.base import clone
 
-from jaxssl.estimators.base import Estimator, apply_model, method_arguments, model_status, parameters
+from jaxssl.estimators.base import Estimator, apply_model, fitted_model, model_status, parameters
 from jaxssl.estimators.coding import Targets
 from jaxssl.estimators.inputs import Table, check_table, warn_unreached
 from jaxssl.estimators.kinds import MetricGraphClassifier
@@ -188,7 +188,7 @@ def _cell(data: dict[str, Any], **statics: Any) -> dict[str, Any]:
             name.removeprefix(prefix): value for name, value in given.items() if name.startswith(prefix)
         }
         values |= {name: data[name] for name in ("X", "mask", "graph")} | {"labels": labels} | learned
-        model = method(**method_arguments(method, values))
+        model = fitted_model(method, values)
         status, learned = jnp.maximum(status, model_status(model)), {"metric": model}
     # Only of our own models is it known which parts a label could have leaked into.
     left_out = model.left_out if isinstance(model, ELMModel | KernelMachine) else None

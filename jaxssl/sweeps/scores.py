@@ -108,12 +108,14 @@ def checked_scores(scoring: Any, *, regression: bool) -> tuple[Score, ...]:
     names = [*known, *(f"neg_{name}" for name in known if not higher_is_better(name))]
     scores = []
     for name, given in scoring.items():
-        if not isinstance(name, str) or not name.isidentifier() or name in ("error", "residual"):
-            raise ValueError(f'A score can\'t be called {name!r}. Name it with a dict, as in {{"mine": f}}.')
         if getattr(given, "__module__", "").startswith("sklearn"):
             raise ValueError(
-                f"The score {name!r} must be a JAX function f(y, outputs, mask), or one of {names}."
+                f"A score must be a JAX function f(y, outputs, mask), or one of {names}; got {given!r}."
             )
+        if name in ("error", "residual"):
+            raise ValueError(f"The name {name!r} is taken by a sweep's own variables. Choose another.")
+        if not isinstance(name, str) or not name.isidentifier():
+            raise ValueError(f'A score can\'t be called {name!r}. Name it with a dict, as in {{"mine": f}}.')
         if callable(given):
             # JAX would remember what an earlier sweep saw of the function's globals.
             scores.append(Score(name, functools.partial(given), is_own=True))

@@ -1,7 +1,9 @@
 """Which rows are labeled, and which are held out."""
 
+import contextlib
 import dataclasses
 import hashlib
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -14,6 +16,7 @@ from sklearn.utils import _safe_indexing
 from jaxssl.estimators.coding import class_targets, real_targets, unlabeled_rows
 from jaxssl.estimators.inputs import as_rows, check_table, require_same_order
 from jaxssl.estimators.resources import in_float64
+from jaxssl.estimators.tags import is_tag_matrix, read_tags
 from jaxssl.numerics.compiled import jit
 from jaxssl.numerics.records import brief
 from jaxssl.numerics.rows import copy_groups
@@ -157,6 +160,8 @@ def few_label_splits(
     random = np.random.default_rng(seed)
     sizes = [round(size * known.sum()) if size < 1 else int(size) for size in (validation, test)]
     require_same_order(y, groups=groups)
+    if groups is not None and not any(sizes):
+        warnings.warn("groups have no effect, since there are no validation or test rows.", stacklevel=2)
     # Whole groups may take too much of a class out of the fit, so they get several draws.
     for _ in range(1 if groups is None else _GROUP_DRAWS):
         part = _parts(random, known, sizes, groups)
@@ -165,7 +170,10 @@ def few_label_splits(
             break
     for name, pool in pools.items():
         if len(pool) < most:
-            raise ValueError(f"{name} has {len(pool)} rows to draw from, fewer than the {most} asked for.")
+            cause = "" if groups is None else " The held-out groups took the others, in every draw."
+            raise ValueError(
+                f"{name} has {len(pool)} rows to draw from, fewer than the {most} asked for.{cause}"
+            )
     turns = np.full((n_splits, len(known)), most)
     for turn in turns:
         for pool in pools.values():
@@ -259,7 +267,8 @@ class LabeledKFold(BaseCrossValidator):
         if y is None:
             raise ValueError("LabeledKFold needs y, to tell which rows are labeled.")
         rows = np.random.default_rng(self.random_state).permutation(np.flatnonzero(_known(y)))
-        rows = rows[np.argsort(np.asarray(y)[rows].reshape(len(rows), -1)[:, 0], kind="stable")]
+        first_column = np.asarray(y)[rows].reshape(len(rows), -1)[:, 0]
+        rows = rows[np.argsort(pd.factorize(first_column, sort=True)[0], kind="stable")]
         # scikit-learn lets callers pass a stand-in for X, such as zeros or y, which says nothing of copies.
         stand_in = X is None or X is y or (isinstance(X, np.ndarray) and not np.count_nonzero(X))
         copies = np.arange(len(rows)) if stand_in else row_copies(_safe_indexing(X, rows))
@@ -299,6 +308,9 @@ def row_copies(X: Any) -> np.ndarray:
 
 def _known(y: Any) -> np.ndarray:
     """The labeled rows of a y that may hold classes or real values."""
+    if is_tag_matrix(y):
+        with contextlib.suppress(ValueError):  # then these are several real targets
+            return read_tags(y, len(y)).labeled
     kind = np.asarray(y).dtype.kind  # among real values, -1 is a value like any other
     real = np.ndim(y) == 2 or (kind == "f" and len(np.unique(np.nan_to_num(y) % 1)) > 1)
     return real_targets(y).labeled if real else ~unlabeled_rows(y)[1]
