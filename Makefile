@@ -23,7 +23,7 @@ demo: $(VENV)/installed ## Sweep both methods over real data; print a table and 
 test: lint ## Lint, check types and layers, and run the tests
 	$(PYTEST) -m 'not slow'
 
-test-contracts: $(ENV) ## The slow checks that every method must pass: scikit-learn's, jit, vmap, CUDA, padding
+test-contracts: $(ENV) ## The slow tests that CI runs, such as every method under scikit-learn's checks, jit and vmap
 	$(PYTEST) -m 'slow and contract'
 
 test-all: lint ## Lint and every test, with the coverage

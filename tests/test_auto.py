@@ -83,6 +83,8 @@ def test_a_table_with_no_unlabeled_row():
 
 
 @pytest.mark.parametrize("gap", [0, 1.5, 3])
+@pytest.mark.slow
+@pytest.mark.contract
 def test_the_estimate_is_not_flattered_and_its_interval_holds(gap):
     gaps, holds = [], []
     for seed in range(20):

@@ -45,6 +45,8 @@ def word_counts(n, n_words, length=60):
 
 
 @pytest.mark.parametrize(("copies", "jitter"), [(2, 0), (3, 0), (2, 0.005)])
+@pytest.mark.slow
+@pytest.mark.contract
 def test_copies_of_a_row_do_not_vouch_for_each_other(copies, jitter):
     gaps, holds = [], []
     for seed in range(15):
@@ -75,6 +77,8 @@ def test_in_a_table_of_categories_a_row_is_answered_by_its_labeled_copies():
 
 
 @pytest.mark.parametrize(("counts", "losses_allowed"), [((25, 3, 2), 0), ((28, 1, 1), 2)])
+@pytest.mark.slow
+@pytest.mark.contract
 def test_rare_classes_are_found_and_their_labels_are_not_called_wrong(counts, losses_allowed):
     y, found, accused = np.repeat([0, 1, 2], [153, 18, 9]), [], []
     partial = first_labels(y, counts)
@@ -184,6 +188,8 @@ def test_a_class_far_smaller_than_a_landmarks_share_is_found():
     assert named[y == 2].all() and named[y != 2].mean() < 0.0005
 
 
+@pytest.mark.slow
+@pytest.mark.contract
 def test_a_deciding_column_of_whole_numbers_is_found():
     """Labels then coincide in the learned metric."""
     for seed in range(5):

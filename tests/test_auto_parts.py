@@ -125,6 +125,8 @@ def test_calibration_recovers_a_planted_slope_and_class_shares(drawn_at_random):
         pytest.param(2600, 4, 3000, np.asarray, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
+@pytest.mark.contract
 def test_padding_of_rows_and_of_labels_changes_nothing(n, d, padded, contain):
     X, y = reference.blobs(n, d)
     X, partial = X * (np.abs(X) > 1.5) if d > 4 else X, reference.first_labels(y, [1, 5, 10])

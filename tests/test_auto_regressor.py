@@ -82,6 +82,8 @@ def test_the_deciding_column_is_found():
     assert (model.model_.mixture.factors.argmax(1) == 3).all() and error(model, step) < 0.55 * step.std()
 
 
+@pytest.mark.slow
+@pytest.mark.contract
 def test_no_held_out_answer_has_seen_its_label_or_a_copys():
     table = np.vstack([X[:1], X[:1] + 1e-9, X[2:]])
     first, second = (fit_function(np.where(np.arange(400) < 2, y, Y), table).summary for y in (0.0, 50.0))

@@ -74,6 +74,8 @@ def test_label_then_predict(fruit):
     assert pd.read_excel("new.xlsx")["predicted"].tolist() == fruit[::-1].tolist()
 
 
+@pytest.mark.slow
+@pytest.mark.contract
 def test_the_labeling_loop_starts_with_no_labels_and_never_learns_from_its_answers(fruit, folder, capsys):
     read("fruit.csv").assign(kind="").to_csv("0.csv", index=False)
     assert run("label 0.csv --target kind --output 1.csv --save model") == 0
@@ -92,6 +94,8 @@ def test_the_labeling_loop_starts_with_no_labels_and_never_learns_from_its_answe
 
 
 @pytest.mark.filterwarnings("default")
+@pytest.mark.slow
+@pytest.mark.contract
 def test_text_is_learned_from_and_the_missing_extra_is_named(monkeypatch, capsys):
     monkeypatch.setattr("jaxssl.frames.text.has_extra", lambda: False)
     kinds = np.resize(["bill", "parcel"], 60)
@@ -129,6 +133,8 @@ def test_a_table_with_no_header(fruit, capsys):
     assert "needs the 4 columns" in capsys.readouterr().err
 
 
+@pytest.mark.slow
+@pytest.mark.contract
 def test_regression(capsys):
     x = np.random.default_rng(0).uniform(0, 3, 40)
     y = 100 + 10 * np.sin(x)

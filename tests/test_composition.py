@@ -23,6 +23,8 @@ PARTIAL = reference.first_labels(y, 4)
 @pytest.mark.parametrize(
     "model", [SSELMClassifier(n_hidden=20, C=10, lam=1), jaxssl.LapSVM(), jaxssl.Poisson()]
 )
+@pytest.mark.slow
+@pytest.mark.contract
 def test_a_metric_gives_the_graph_of_its_embedding(model):
     W = kneighbors_graph(RS3ML().fit_transform(X, PARTIAL), 10)
     expected = clone(model).fit(X, PARTIAL, graph=W.maximum(W.T)).decision_function(X)
@@ -91,6 +93,8 @@ def test_propagation_reaches_personalized_pagerank(x64):
     np.testing.assert_allclose(found, 0.3 * np.linalg.solve(np.eye(30) - 0.7 * A, rows), atol=1e-9)
 
 
+@pytest.mark.slow
+@pytest.mark.contract
 def test_a_graph_is_used_if_it_helps_and_not_if_it_is_noise():
     rows, classes, W = communities()
     partial, shuffle = reference.first_labels(classes, 12), np.random.default_rng(1).permutation(180)
@@ -106,6 +110,8 @@ def test_a_graph_is_used_if_it_helps_and_not_if_it_is_noise():
     assert error(model, rows, W) < 0.15 and model.propagated_
 
 
+@pytest.mark.slow
+@pytest.mark.contract
 def test_rows_with_no_edges_are_answered_by_their_features_and_counted_in_the_estimate():
     rows, classes, W = communities()
     partial, linked = reference.first_labels(classes, 12), np.arange(180) < 120

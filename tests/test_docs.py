@@ -15,7 +15,6 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = {
     page.name: re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S) for page in PAGES
 }
-SLOW = ["graphs.md", "mathematics.md", "sweeps.md"]
 # What each page's text leads its reader to expect, once its examples have run.
 CLAIMS = {
     "README.md": "by_seed.shape == (4, 178, 3) and slope != 0 and np.mean(model.transduction_ != y) < 0.1",
@@ -37,7 +36,7 @@ CLAIMS = {
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, marks=[pytest.mark.slow, pytest.mark.contract] if page in SLOW else ())
+        pytest.param(page, marks=[pytest.mark.slow, pytest.mark.contract] if page != "README.md" else ())
         for page, code in EXAMPLES.items()
         if code
     ],

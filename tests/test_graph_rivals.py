@@ -109,6 +109,8 @@ def test_gat_is_dense_attention_over_each_rows_edges_and_itself(x64):
     np.testing.assert_allclose(model.fitted, softmax(head(hidden @ W1, *a1), 1), atol=1e-10)
 
 
+@pytest.mark.slow
+@pytest.mark.contract
 def test_the_dropout_of_words_depends_on_neither_order_nor_storage_nor_padding(x64):
     def fit(rows, order, mask=None):
         labels = jaxssl.class_labels(np.resize(y, len(rows))[order], order < 9, n_classes=3)

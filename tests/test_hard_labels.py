@@ -86,6 +86,8 @@ def documents(n=400, words=3000, topics=4, length=60):
 
 
 @pytest.mark.parametrize("kind", [jaxssl.SSELMClassifier, jaxssl.LapRLS])
+@pytest.mark.slow
+@pytest.mark.contract
 def test_defaults_suit_word_counts_and_tf_idf(kind):
     counts, topic = documents()
     labeled = np.arange(len(topic)) < 20

@@ -160,6 +160,8 @@ def test_leaving_one_out_needs_a_classmate():
     ("kind", "copies", "noise"),
     [(jaxssl.ELMClassifier, 2, 0), (jaxssl.SSELMClassifier, 3, 0), (jaxssl.LapRLS, 2, 1e-6)],
 )
+@pytest.mark.slow
+@pytest.mark.contract
 def test_no_held_out_error_sees_a_copy_of_its_row(kind, copies, noise):
     """The labels are random, so only a leak can beat chance."""
     random = np.random.default_rng(0)

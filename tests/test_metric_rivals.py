@@ -117,6 +117,8 @@ def test_kernel_a_finds_the_minimum_that_scipy_finds():
 
 
 @pytest.mark.parametrize("name", ["RS3ML", "LMNN", "SDA", "LRML", "S3ML", "KernelA", "KernelBeta"])
+@pytest.mark.slow
+@pytest.mark.contract
 def test_defaults_do_far_better_than_chance(name):
     X, y = blobs(d=6, gap=5.0, seed=7)
     partial = first_labels(y, 5)

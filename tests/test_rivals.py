@@ -126,6 +126,8 @@ def test_features_give_the_nystrom_kernel_whatever_the_row_order_origin_or_scale
 
 
 @pytest.mark.parametrize("name", ["LapRLS", "LapSVM", "TSVM", "USELM"])
+@pytest.mark.slow
+@pytest.mark.contract
 def test_defaults_work_on_a_raw_table(name):
     table, y = (part[:300] for part in load_breast_cancer(return_X_y=True))
     if name == "USELM":

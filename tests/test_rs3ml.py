@@ -221,6 +221,8 @@ def test_pure_functions_in_float32_under_jit_vmap_and_grad():
     assert float(loss) == pytest.approx(1 + float((gradient * M).sum()), abs=1e-6)
 
 
+@pytest.mark.slow
+@pytest.mark.contract
 def test_a_wide_table_gets_the_bounds_of_the_narrow_solver(x64, monkeypatch):
     random = np.random.default_rng(0)
     y = np.arange(24) % 3
@@ -261,6 +263,8 @@ def test_very_wide_rounds_stop_once_the_gap_cannot_close_in_time(x64, monkeypatc
     assert hopeless.steps < 1500 and hopeless.objective < 1.01 * usual.objective
 
 
+@pytest.mark.slow
+@pytest.mark.contract
 def test_mined_triplets_part_classes_with_mirrored_clusters():
     random = np.random.default_rng(0)
     X = random.normal(size=(600, 6))

@@ -66,6 +66,8 @@ def test_two_processes_give_the_plain_results(plain, tmp_path):
         assert_equal_results(tmp_path / f"{process}.npz", plain, 2)
 
 
+@pytest.mark.slow
+@pytest.mark.contract
 def test_large_arrays_compiled_as_for_users_give_numpys_result():
     """The two-pass search, tiles and blocks, with none of this suite's flags for quick compilation."""
     script = """

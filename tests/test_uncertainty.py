@@ -69,6 +69,8 @@ def test_sample_weights_give_the_weighted_ridge(balanced):
             model.fit(X, PARTIAL, sample_weight=bad)
 
 
+@pytest.mark.slow
+@pytest.mark.contract
 def test_sselm_ignores_a_graph_that_misleads_and_keeps_one_that_helps():
     random = np.random.default_rng(0)
     sides = np.arange(180) % 2
