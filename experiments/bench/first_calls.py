@@ -7,8 +7,9 @@ import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -27,24 +28,23 @@ frame.to_csv("forest.csv", index=False)
 
 
 def first_fits() -> Iterator[Comparison]:
-    """Each figure is the median of three new processes. Cold has no cache, and warm a filled one."""
-
-    def median(case: Callable[..., Work], **arguments: str) -> Timing:
-        return sorted(measure(case, X=X, y=partial, repeats=0, **arguments) for _ in range(3))[1]
-
+    """Cold has no cache, and warm a filled one. The sides take turns, so that both meet the same machine."""
     X, y = _rows(np.random.default_rng(0), 640, 10)
-    partial = np.where(np.arange(640) < 15, y, -1)
-    bare = median(bare_sselm)
-    for name in ("SSELMClassifier", "RS3ML", "AutoClassifier"):
+    data: dict[str, Any] = {"X": X, "y": np.where(np.arange(640) < 15, y, -1), "repeats": 0}
+    for name, rounds in ("SSELMClassifier", 5), ("RS3ML", 5), ("AutoClassifier", 1):
         with tempfile.TemporaryDirectory() as folder:
-            first = median(first_fit, name=name, cache="")
-            kernels = measure(count_kernels, X=X, y=partial, name=name, folder=folder, repeats=0).value
-            measure(first_fit, X=X, y=partial, name=name, cache=folder, repeats=0)
-            cached = median(first_fit, name=name, cache=folder)
-        ratios = f"{first.cold / bare.cold:.2f} and {cached.cold / bare.cold:.2f}"
-        note = f"{ratios} times its time; {kernels} kernels"
+            kernels = measure(count_kernels, name=name, folder=folder, **data).value
+            measure(first_fit, name=name, cache=folder, **data)
+            cached = measure(first_fit, name=name, cache=folder, **data)
+        times = [
+            (measure(bare_sselm, **data).cold, measure(first_fit, name=name, cache="", **data).cold)
+            for _ in range(rounds)
+        ]
+        bare, first = np.median(times, 0)
+        note = f"{first / bare:.2f} and {cached.cold / bare:.2f} times its time; {kernels} kernels"
         work = f"{name}: a first fit on 640×10, then with use_cache filled"
-        yield Comparison(work, first._replace(warm=cached.cold), "a bare jitted SS-ELM", bare, note)
+        ours = cached._replace(cold=first)
+        yield Comparison(work, ours, "a bare jitted SS-ELM", Timing(bare, bare, np.nan, None), note)
 
 
 def other_sizes() -> Iterator[Comparison]:

@@ -49,7 +49,9 @@ class Scaler(NamedTuple):
 
 
 @jit
-def fit_scaler(X: Rows, mask: Mask = None, *, standardize: Standardize = True) -> Scaler:
+def fit_scaler(
+    X: Rows, mask: Mask = None, *, standardize: Standardize = True, components: bool = True
+) -> Scaler:
     """Find the center of each column, and the factor that removes its unit.
 
     Sparse rows are not centered, so that they stay sparse; the other building blocks don't depend on the
@@ -63,6 +65,7 @@ def fit_scaler(X: Rows, mask: Mask = None, *, standardize: Standardize = True) -
             in which a share p < 10% is not zero gets the variance p/10%. And it reads 100 or more columns
             that are mostly zero as documents: each column is weighted by its rarity, and each row scaled to
             length one. Principal components, and TF-IDF rows of length one, keep their relative scales.
+        components: Whether "auto" looks for principal components.
 
     >>> import jax.numpy as jnp
     >>> from jaxssl import fit_scaler
@@ -93,7 +96,7 @@ def fit_scaler(X: Rows, mask: Mask = None, *, standardize: Standardize = True) -
         return scaler
     density = column_densities(X, mask)
     factor = scaler.factor * jnp.sqrt(jnp.minimum(density / _LEAST_DENSITY, 1))
-    if X.shape[1] >= _LEAST_COMPONENTS and not isinstance(X, SparseMatrix):
+    if components and X.shape[1] >= _LEAST_COMPONENTS and not isinstance(X, SparseMatrix):
         standardized = cleared(X - scaler.center, mask) * scaler.factor
         factor = jnp.where(_are_components(standardized, spread, mask), _component_factors(spread), factor)
     if X.shape[1] < _LEAST_WORDS:

@@ -55,7 +55,7 @@ def fit_lmnn(
         mask: True on the real rows. The others are padding, and change no result.
         n_neighbors: Each row's targets are its this many nearest classmates, before learning.
         standardize: True poses the objective for columns of variance one, and False in your own units. "auto"
-            is like True, except on sparse columns and principal components; see `fit_scaler`.
+            is like True, but does not magnify columns that are mostly zero.
         optimizer: An optax transformation for the certified solver; see `solve_hinge`.
         max_steps: The most steps to take.
 

@@ -54,7 +54,7 @@ def fit_lrml(
         normalize_laplacian: Whether L is D^-½ (D − W) D^-½ rather than D − W.
         neighbor_search: "exact", "approximate", or "auto", which is exact while that takes a few seconds.
         standardize: True poses the objective for columns of variance one, and False in your own units. "auto"
-            is like True, except on sparse columns and principal components; see `fit_scaler`.
+            is like True, but does not magnify columns that are mostly zero.
 
     >>> import jax.numpy as jnp
     >>> from jaxssl import class_labels, fit_lrml

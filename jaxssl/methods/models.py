@@ -160,7 +160,8 @@ def metric_scaler(X: Float[Array, "n d"], mask: Mask, *, standardize: Standardiz
     """Without `standardize` only the origin is removed, so that objectives are in the user's units."""
     center, factor, _ = fit_scaler(X, mask)
     if standardize == "auto":  # a linear metric can't scale each row, and needs the columns centered
-        factor = fit_scaler(X, mask, standardize="auto").factor
+        # M learns a scale for each column, so principal components need not keep theirs.
+        factor = fit_scaler(X, mask, standardize="auto", components=False).factor
     return Scaler(center, factor if standardize else jnp.sign(factor))
 
 

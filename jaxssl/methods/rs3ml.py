@@ -141,7 +141,7 @@ def fit_rs3ml(
         use_similarity: Whether R weights a pair of neighbors by their similarity.
         use_density: Whether R weights a pair by the density around its first row.
         standardize: True poses the objective for columns of variance one, and False in your own units. "auto"
-            is like True, except on sparse columns and principal components; see `fit_scaler`.
+            is like True, but does not magnify columns that are mostly zero.
         solver: "certified" is fastest, gives exact zeros and proves how near it is to the optimum.
             "projected" is optax's SGD with a PSD projection, run for all `max_steps`, and can be
             differentiated. "paper" is that loop with the paper's own stopping rule, which can end it early.

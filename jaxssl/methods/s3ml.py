@@ -52,7 +52,7 @@ def fit_s3ml(
         mask: True on the real rows. The others are padding, and change no result.
         n_neighbors: How many nearest rows each row is joined to.
         standardize: True poses the objective for columns of variance one, and False in your own units. "auto"
-            is like True, except on sparse columns and principal components; see `fit_scaler`.
+            is like True, but does not magnify columns that are mostly zero.
 
     >>> import jax.numpy as jnp
     >>> from jaxssl import class_labels, fit_s3ml
