@@ -284,10 +284,8 @@ def _require_known_parameters(kind: type[Estimator]) -> None:
 
 
 def _is_default(estimator: Estimator, name: str) -> bool:
-    value, default = (
-        getattr(estimator, name),
-        inspect.signature(type(estimator).method).parameters[name].default,
-    )
+    value = getattr(estimator, name)
+    default = inspect.signature(type(estimator).method).parameters[name].default
     return type(value) is type(default) and value == default
 
 

@@ -1,6 +1,6 @@
 """All that jaxssl needs of JAX beyond its stable API. `tests/test_internals.py` fails when one changes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -14,17 +14,11 @@ from jax.extend.core import (
 )
 
 
-def part_of(jaxpr: Jaxpr, inputs: list[Var], equations: list[JaxprEqn], outputs: list[Var]) -> Jaxpr:
+def part_of(jaxpr: Jaxpr, inputs: list[Var], equations: list[JaxprEqn], outputs: Sequence) -> Jaxpr:
     """Some of a jaxpr's equations, as a function of their own."""
     effects = frozenset().union(*(equation.effects for equation in equations))
     about = jaxpr.debug_info.with_unknown_names()
     return Jaxpr([], inputs, outputs, equations, effects, about)
-
-
-def without_constants(jaxpr: Jaxpr) -> Jaxpr:
-    """The same function, which takes the arrays that it had closed over as its first inputs."""
-    inputs, about = [*jaxpr.constvars, *jaxpr.invars], jaxpr.debug_info.with_unknown_names()
-    return Jaxpr([], inputs, jaxpr.outvars, jaxpr.eqns, jaxpr.effects, about)
 
 
 def serialize(compiled: jax.stages.Compiled) -> tuple:

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxssl.numerics.compiled import is_concrete
-from jaxssl.numerics.internals import Jaxpr, eval_jaxpr, hoisted_constants, without_constants
+from jaxssl.numerics.internals import Jaxpr, eval_jaxpr, hoisted_constants, part_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +53,8 @@ class Snapshot:
 def snapshot(function: Callable, example: jax.ShapeDtypeStruct) -> Snapshot:
     """Trace `function` for an argument like `example`."""
     traced = jax.make_jaxpr(lambda value: function(value))(example)  # a new lambda is in none of JAX's caches
-    jaxpr = without_constants(traced)
+    # The arrays that it closed over become its first inputs.
+    jaxpr = part_of(traced, [*traced.constvars, *traced.invars], traced.eqns, traced.outvars)
     # JAX may share a NumPy array's memory, and the user may later change it.
     arrays = tuple(np.array(each) if isinstance(each, np.ndarray) else each for each in traced.consts)
     types = [jax.ShapeDtypeStruct(each.aval.shape, each.aval.dtype) for each in jaxpr.invars]  # type: ignore[attr-defined]
